@@ -3,12 +3,13 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/installed
 NOTEBOOKS ?= $(wildcard book/*.ipynb notebooks/*.ipynb)
+CHAPTER ?= 01_who_decides
 export PATH := $(BIN):$(PATH)
 
 # The tests run in two processes, so each keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: book install lab test test-browser test-package lint refresh clean
+.PHONY: book install lab handout test test-browser test-package lint lint-js stills refresh clean
 
 book: $(READY)
 	"$(BIN)/jupyter-book" build . --all -W -n --keep-going
@@ -22,7 +23,10 @@ $(READY): requirements.txt pyproject.toml
 	touch $@
 
 lab: $(READY)
-	"$(BIN)/jupyter" lab notebooks/01_who_decides.ipynb --ServerApp.root_dir=.
+	"$(BIN)/jupyter" lab notebooks/$(CHAPTER).ipynb --ServerApp.root_dir=.
+
+handout: $(READY)
+	"$(BIN)/python" book/make_handout.py _build/handout
 
 test: $(READY)
 	$(ONE_THREAD) "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder \
@@ -37,7 +41,15 @@ test-package: $(READY)
 lint: $(READY)
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	"$(BIN)/mypy" irolib
+	"$(BIN)/mypy" irolib book
+
+# The only target that needs Node.
+lint-js:
+	npm ci --no-audit --no-fund
+	npm run lint
+
+stills: $(READY)
+	"$(BIN)/python" book/make_stills.py
 
 # Printed lines are joined after the run (--coalesce-streams would act before it), so
 # that the saved outputs do not depend on timing.
@@ -46,7 +58,6 @@ refresh: $(READY)
 		--Exporter.preprocessors=nbconvert.preprocessors.CoalesceStreamsPreprocessor \
 		--ExecutePreprocessor.record_timing=False \
 		--ExecutePreprocessor.store_widget_state=False $(NOTEBOOKS)
-	"$(BIN)/python" book/make_preview.py
 
 clean:
 	rm -rf _build build dist

@@ -3,7 +3,7 @@ author: the irolib maintainers
 copyright: "2026"
 
 only_build_toc_files: true
-exclude_patterns: [".*", _build, build, venv, irolib, tests, README.md, CONTRIBUTING.md, book/speed_measured.md]
+exclude_patterns: [".*", _build, build, venv, node_modules, irolib, tests, README.md, CONTRIBUTING.md, book/speed_measured.md]
 
 execute:
   execute_notebooks: "off"  # the committed outputs are published; nbval proves them
@@ -23,15 +23,18 @@ sphinx:
     - sphinx.ext.napoleon
     - sphinx.ext.mathjax
     - sphinx-mathjax-offline
+  local_extensions:
+    book_site: book/_ext
   recursive_update: true
   config:
     language: en
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [exercises.js, print.js, search.js]
     html_theme_options:
       navbar_persistent: []  # with the default, the menu button is dead on phones
     myst_heading_anchors: 3
-    # Take a slider's pre-drawn frames, never its widget, which would call a CDN.
+    # Take a figure's HTML, never its widget, which would call a CDN.
     nb_mime_priority_overrides: [[html, application/vnd.jupyter.widget-view+json, null]]
     nb_ipywidgets_js: {}
     autodoc_typehints: none

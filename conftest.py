@@ -1,8 +1,12 @@
 """Rules for every test, doctest and notebook."""
 
 import os
+import re
+from collections import defaultdict
 
+import nbformat
 import pytest
+from nbval.plugin import IPyNbCell
 
 from irolib.datasets import load_bike
 
@@ -15,7 +19,44 @@ def bike():
         pytest.skip(str(error))
 
 
+# Each solution runs in its chapter's kernel, but sees no other solution's variables.
+RUN_SOLUTION = """
+scope = dict(globals())
+exec({work!r}, scope)
+verdict = eval({last!r}, scope)
+assert verdict and verdict.exercise == {exercise!r}, verdict
+"""
+
+
+def pytest_configure(config):
+    if config.getoption("nbval"):  # the kernels must display what `make refresh` saved
+        os.environ["IROLIB_STATIC"] = "1"
+
+
+def solutions(notebook):
+    """Make a test of each solution's code, which Run All leaves alone."""
+    text = "\n".join(cell.source for cell in notebook.nb.cells)
+    for code in re.findall(r"```python\n(.*?)```\s*</details>", text, re.DOTALL):
+        start = code.rindex("\ncheck(")
+        work, last = code[:start], code[start:]
+        exercise = last.split('"')[1]
+        source = RUN_SOLUTION.format(work=work, last=last, exercise=exercise)
+        yield IPyNbCell.from_parent(
+            notebook,
+            name=f"Solution {exercise}",
+            cell_num=0,
+            cell=nbformat.v4.new_code_cell(source),
+            options=defaultdict(bool),  # run it, and compare no output
+        )
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    last_cells = {item.parent: item for item in items if isinstance(item, IPyNbCell)}
+    for notebook, cell in last_cells.items():
+        after = items.index(cell) + 1
+        items[after:after] = solutions(notebook)
+
     cells = [item for item in items if item.path.name == "08_bike.ipynb"]
     if cells:
         try:

@@ -4,6 +4,8 @@ import http.server
 import threading
 import zipfile
 
+import nbclient
+import nbformat
 import pytest
 import torch
 
@@ -90,6 +92,16 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(folder, host, name
     advice = f"Download {host}/{name}.zip, unzip it, and put t.csv in {folder}"
     assert advice in str(error.value)
     assert not list(folder.iterdir())
+
+
+def test_a_notebook_shows_the_advice_and_no_traceback(folder, host):
+    cell = nbformat.v4.new_code_cell(
+        "from irolib.datasets.files import fetch_member\n"
+        f"fetch_member('{host}/absent.zip', 't.csv', '')"
+    )
+    nbclient.execute(nbformat.v4.new_notebook(cells=[cell]), allow_errors=True)
+    (shown,) = cell.outputs[0].traceback
+    assert shown.startswith("t.csv is not in") and "Download" in shown
 
 
 def test_a_changed_file_is_refused_but_not_replaced(folder, host):

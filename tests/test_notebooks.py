@@ -8,8 +8,11 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from irolib.exercises.checking import KEY
+
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted([*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("book/*.ipynb")])
+CHAPTERS = sorted(ROOT.glob("notebooks/*.ipynb"))
 MYST_ONLY = re.compile(r"```\{|^:::|\{[a-z:-]+\}`|\\newcommand", re.MULTILINE)
 
 
@@ -29,6 +32,8 @@ def faults(notebook):
             if any("widget" in kind for kind in output.get("data", {})):
                 yield "a widget is saved"
     for cell in notebook.cells:
+        if cell.cell_type == "code" and "solution" in cell.metadata.get("tags", []):
+            yield "Run All would run a solution"
         if cell.cell_type == "markdown" and MYST_ONLY.search(cell.source):
             yield "JupyterLab would show raw MyST"
 
@@ -63,3 +68,35 @@ def test_an_altered_number_is_caught(tmp_path):
     command = [sys.executable, "-m", "pytest", *strict]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 failed, 1 passed" in result.stdout
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_each_exercise_has_an_untried_check_and_a_solution(path):
+    notebook, chapter = nbformat.read(path, 4), int(path.stem[:2])
+    text = "\n".join(cell.source for cell in notebook.cells)
+    asked = [f"{chapter}.{n}" for n in re.findall(r"\*\*Exercise (\d+) \(", text)]
+    assert asked == [name for name in KEY if name.startswith(f"{chapter}.")] != []
+    for name, cell in zip(asked, tagged(notebook, "exercise"), strict=True):
+        assert cell.outputs[0].data["text/plain"] == f"Exercise {name}: not tried."
+        solution = notebook.cells[notebook.cells.index(cell) + 1].source
+        # conftest.py makes a test of whatever has this form.
+        assert re.search(
+            rf'(?s)```python\n.*\ncheck\(\s*"{name}".*```\s*</details>', solution
+        )
+    assert tagged(notebook, "by-hand")
+    assert "irolib-book.zip" in tagged(notebook, "setup")[0].source
+
+
+def test_a_handout_has_the_exercises_and_no_solution(tmp_path):
+    subprocess.run(
+        [sys.executable, ROOT / "book/make_handout.py", tmp_path], check=True
+    )
+    for path in CHAPTERS:
+        whole, handout = (nbformat.read(p, 4) for p in (path, tmp_path / path.name))
+        assert "<details>" not in "".join(cell.source for cell in handout.cells)
+        assert tagged(handout, "exercise") == tagged(whole, "exercise")
+        assert list(faults(handout)) == []

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from irolib import viz
-from irolib.viz.sliders import WIDGET
+from irolib.viz.view import WIDGET
 
 AWKWARD = ["<b>x</b>", "$5_a$", "$\\nope$", '" onload="x']
 
@@ -78,3 +78,31 @@ def test_bad_sliders_are_refused():
         viz.slider(lambda _: None, alt="")
     with pytest.raises(ValueError, match="two stops"):
         viz.slider(draw, [0], alt="")
+
+
+def widths(fig):
+    return [int(image["width"]) for image in images(viz.show(fig, alt="").html)]
+
+
+def test_panels_and_their_legend_are_cut_apart():
+    fig, axes = viz.figure(2, 2, height=4)
+    axes[0, 0].plot([0, 1], label="A line")
+    fig.legend(loc="outside lower center")
+    a, b, c, d, legend = widths(fig)
+    assert (a, b) == (c, d) and abs(a + b - 680) <= 1 and legend < a
+
+
+@pytest.mark.parametrize(
+    "addition",
+    [
+        lambda fig, ax: fig.suptitle("Across both"),
+        lambda fig, ax: ax.twinx(),
+        lambda fig, ax: fig.colorbar(ax.imshow([[0, 1]])),
+        lambda fig, ax: fig.legend(ax.plot([0, 1]), ["Over a panel"], loc="center"),
+        lambda fig, ax: fig.add_axes((0.4, 0.4, 0.2, 0.2)),
+    ],
+)
+def test_a_figure_that_is_not_a_plain_grid_stays_whole(addition):
+    fig, axes = viz.figure(2)
+    addition(fig, axes[0])
+    assert widths(fig) == [680]

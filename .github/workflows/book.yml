@@ -14,6 +14,8 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     env:
+      # The book links to its repository when it is told of one.
+      BOOK_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
       # Optional: set this repository variable to PyTorch's CPU index for a smaller install.
       PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}
       # These tests read two tables that the project neither ships nor downloads.

@@ -3,9 +3,19 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
+
+import numpy as np
 
 from irolib import EvenGrid, MinNorm, PointMass
 from irolib.benchmark import cases
+from irolib.benchmark.browser import (
+    chromium,
+    examples,
+    find_chromium,
+    heavy_examples,
+    time_drag,
+)
 from irolib.benchmark.measure import Measure, measure
 
 Rows = Iterator[list[str]]
@@ -108,7 +118,21 @@ def waits() -> Rows:
         yield [f"The kernel's answer to a move of `viz.{kind}`", _ms(run.seconds)]
 
 
-SECTIONS = {f.__name__: f for f in (loop, digits, torchjd, growth, tables, waits)}
+def drags() -> Rows:
+    """A live figure's redraw in Chromium, as a handle is dragged about"""
+    yield ["Figure", "Median ms", "Slowest in 20, ms", "Share of 33 ms"]
+    if not (find_spec("playwright") and find_chromium()):
+        yield ["Not measured: this needs playwright and Chromium", "", "", ""]
+        return
+    with chromium() as browser:
+        for name, figure in (examples() | heavy_examples()).items():
+            usual, slow = np.quantile(time_drag(browser, figure), [0.5, 0.95])
+            yield [name, f"{usual:.1f}", f"{slow:.1f}", f"{slow / 33:.2f}"]
+
+
+SECTIONS = {
+    f.__name__: f for f in (loop, digits, torchjd, growth, tables, waits, drags)
+}
 GROWTH = ["Seconds", "Time ratio", "Added MB", "Memory ratio", "Peak MB"]
 
 

@@ -9,6 +9,20 @@ from pathlib import Path
 import pooch
 
 
+class _Advice(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """Have a notebook show what to do, and not pages of traceback."""
+        return [str(self)]
+
+
+class _Missing(_Advice, FileNotFoundError):
+    pass
+
+
+class _Altered(_Advice, ValueError):
+    pass
+
+
 def data_folder() -> Path:
     """Give the folder named by ``IROLIB_DATA``, or else the user's cache."""
     return Path(os.environ.get("IROLIB_DATA") or pooch.os_cache("irolib")).expanduser()
@@ -26,7 +40,7 @@ def fetch_member(url: str, member: str, sha256: str) -> Path:
     )
     if path.exists():
         if pooch.file_hash(str(path)) != sha256:
-            raise ValueError(
+            raise _Altered(
                 f"{path} is not the original file: its SHA-256 differs, as it would "
                 f"after being saved from a spreadsheet. {advice}"
             )
@@ -44,8 +58,8 @@ def fetch_member(url: str, member: str, sha256: str) -> Path:
             unpacked.write_bytes(content)
             unpacked.replace(path)
     except (OSError, KeyError, zipfile.BadZipFile) as error:
-        raise FileNotFoundError(
+        raise _Missing(
             f"{member} is not in {path.parent} and could not be downloaded. {advice} "
             f"The download failed with: {error}"
-        ) from error
+        ) from None
     return path

@@ -1,15 +1,15 @@
 """A questionnaire that finds an operator's λ, in code or with buttons."""
 
-from functools import partial
+import json
 from typing import Any, NamedTuple
 
-import ipywidgets
 import numpy as np
 
 from irolib.checks import check_count
-from irolib.tabular.choosing import ANSWERS, Interview
-from irolib.tabular.question_pages import BUTTONS, draw, is_disabled, standalone
-from irolib.viz.sliders import View
+from irolib.tabular.choosing import ANSWERS, N_CHECKS, N_HALVINGS, Interview
+from irolib.viz.live.catalogue import Questions
+
+LETTERS = dict(zip(ANSWERS, "AB=", strict=True))  # as the figure writes the answers
 
 
 class Question(NamedTuple):
@@ -56,7 +56,7 @@ class Questionnaire:
         check_count(n_domains, "n_domains")
         self._noun = str(noun)
         self._interview = Interview(int(n_domains))
-        self._widget: ipywidgets.VBox | None = None
+        self._widget: Questions | None = None
 
     @property
     def question(self) -> Question | None:
@@ -109,35 +109,45 @@ class Questionnaire:
         return f"Questionnaire({self._interview.n_domains}, {self._noun!r})"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        """Offer live buttons to a notebook, and self-contained ones to a web page."""
-        view = View(standalone(self._interview, self._noun), self._controls)
-        return view._repr_mimebundle_() | {"text/plain": repr(self)}
+        return self._figure()._repr_mimebundle_() | {"text/plain": repr(self)}
 
-    def _controls(self) -> ipywidgets.VBox:
+    def _ipython_display_(self) -> None:
+        self._figure()._ipython_display_()
+
+    def _figure(self) -> Questions:
         if self._widget is None:
-            buttons = [
-                ipywidgets.Button(description=label, layout={"width": "auto"})
-                for label in BUTTONS.values()
-            ]
-            for action, button in zip(BUTTONS, buttons, strict=True):
-                button.on_click(partial(self._press, action))
-            row = ipywidgets.HBox(buttons, layout={"flex_flow": "row wrap"})
-            self._widget = ipywidgets.VBox([ipywidgets.HTML(), row])
+            states = _every_course(self._interview.first(0))
+            self._widget = Questions(_fixed=_pages(states, self._noun))
             self._move_to(self._interview)
+            self._widget.observe(lambda to: self._move_to(states[to.new]), "answers")
         return self._widget
-
-    def _press(self, action: str, _: ipywidgets.Button) -> None:
-        if action == "undo":
-            self.undo()
-        elif action == "restart":
-            self.restart()
-        elif not self.done:  # a second click can arrive before the button is disabled
-            self.answer(ANSWERS[int(action)])
 
     def _move_to(self, interview: Interview) -> None:
         self._interview = interview
         if self._widget is not None:
-            page, row = self._widget.children
-            page.value = draw(interview, self._noun)
-            for action, button in zip(BUTTONS, row.children, strict=True):
-                button.disabled = is_disabled(action, interview)
+            self._widget.answers = "".join(LETTERS[a] for _, a in interview.asked)
+
+
+def _every_course(interview: Interview, letters: str = "") -> dict[str, Interview]:
+    states = {letters: interview}
+    if interview.next_pair() is not None:
+        for answer, letter in LETTERS.items():
+            states |= _every_course(interview.after(answer), letters + letter)
+    return states
+
+
+def _pages(states: dict[str, Interview], noun: str) -> dict[str, Any]:
+    """Say what the figure shows after any answers, so that it needs no kernel."""
+    d = states[""].n_domains
+    pages: dict[str, int] = {}  # many courses share a page
+    routes = {}
+    for letters, state in states.items():
+        pair, interval = state.next_pair(), state.interval()
+        page = {
+            "profiles": pair and pair.profiles(d),
+            "interval": interval and [round(lam, 4) for lam in interval],
+            "words": state.summary(noun),
+        }
+        routes[letters] = pages.setdefault(json.dumps(page), len(pages))
+    sizes = {"n_domains": d, "noun": noun, "most": N_HALVINGS + N_CHECKS}
+    return sizes | {"pages": list(map(json.loads, pages)), "routes": routes}

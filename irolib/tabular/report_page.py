@@ -81,8 +81,7 @@ def _stops(report: "Report") -> list[dict[str, Any]]:
 
 def _panel(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     """One small panel, so that panels can stack on a phone."""
-    fig, ax = viz.figure()
-    fig.set_size_inches(4, 3.2)
+    fig, ax = viz.figure(width=3.6, height=3)
     ax.set(xlabel=xlabel, ylabel=ylabel)
     return fig, ax
 

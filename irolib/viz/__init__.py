@@ -1,5 +1,6 @@
 """The book's figures: its style, its sliders, and plots that several chapters share."""
 
+from irolib.viz import live
 from irolib.viz.plots import fitted_line, learner_curves, risk_bars
 from irolib.viz.sliders import explore, show, slider
 from irolib.viz.style import colour, figure, label, line, style, use_style
@@ -13,6 +14,7 @@ __all__ = [
     "label",
     "learner_curves",
     "line",
+    "live",
     "mean_and_spread",
     "risk_bars",
     "show",

@@ -1,8 +1,6 @@
-"""Figures that move: live in JupyterLab, and pre-drawn in the built book."""
+"""Figures that matplotlib draws: still, under a slider, or redrawn by the kernel."""
 
-import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from html import escape
 from inspect import signature
 from numbers import Real
@@ -12,40 +10,14 @@ import ipywidgets
 from matplotlib.figure import Figure
 
 from irolib.viz.frames import MAX_WIDTH, NO_MATHS, Camera, image_html, slider_html
+from irolib.viz.view import View
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
 LEVELS = [i / 20 for i in range(21)]
-
-
-@dataclass(repr=False)
-class View:
-    """Something to display. Make it the last line of a cell.
-
-    Attributes
-    ----------
-    html : str
-        A self-contained form, which needs no kernel and no network.
-    make_widget : callable, optional
-        Builds the live form, which JupyterLab shows instead.
-    """
-
-    html: str
-    make_widget: Callable[[], ipywidgets.Widget] | None = None
-
-    def __repr__(self) -> str:
-        return "<irolib view>"
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        bundle: dict[str, Any] = {"text/html": self.html, "text/plain": repr(self)}
-        # `make refresh` sets this: a saved widget has no kernel, and opens as an error.
-        if self.make_widget and not os.environ.get("IROLIB_STATIC"):
-            bundle[WIDGET] = self.make_widget()._repr_mimebundle_()[WIDGET]
-        return bundle
 
 
 def show(fig: Figure, *, alt: str) -> View:
     """Show a still figure, with a description for readers who cannot see it."""
-    return View(image_html(Camera()(fig), alt))
+    return View(image_html([Camera()(fig)], alt))
 
 
 def slider(
@@ -104,7 +76,7 @@ def slider(
         def update(_: object = None) -> None:
             words = escape(captions[control.value])
             text.value = f'<b class="{NO_MATHS}">{words}</b>'
-            image.value = image_html(frames[control.value], alt)
+            image.value = image_html([frames[control.value]], alt)
 
         control.observe(update, "value")
         update()
@@ -116,7 +88,7 @@ def slider(
 def explore(draw: Callable[..., Figure], *, alt: str, **controls: Any) -> View:
     """Redraw a figure whenever one of several controls changes.
 
-    This needs a kernel: the built book shows the first picture only.
+    This needs a kernel: without one, it shows the first picture only.
 
     Parameters
     ----------
@@ -141,7 +113,7 @@ def explore(draw: Callable[..., Figure], *, alt: str, **controls: Any) -> View:
 
     def picture() -> str:
         values = {name: widget.value for name, widget in widgets.items()}
-        return image_html(camera(draw(**values)), alt)
+        return image_html([camera(draw(**values))], alt)
 
     first = picture()
     image, message = ipywidgets.HTML(first), ipywidgets.HTML()

@@ -44,15 +44,24 @@ def style() -> AbstractContextManager[None]:
 
 
 def figure(
-    columns: int = 1, rows: int = 1, *, height: float = 3.1, **options: Any
+    columns: int = 1,
+    rows: int = 1,
+    *,
+    height: float = 3.1,
+    width: float = WIDTH,
+    **options: Any,
 ) -> tuple[Figure, Any]:
     """Make a figure as wide as the page, and its axes.
 
     pyplot does not know of it, so it appears only through :func:`show` or
-    :func:`slider`. The options go to `Figure.subplots`.
+    :func:`slider`. On a phone its columns wrap; one of over 4.4 inches scrolls. The
+    options go to `Figure.subplots`.
     """
-    fig = Figure((WIDTH, height), layout="constrained")
-    return fig, fig.subplots(rows, columns, **options)
+    fig = Figure((width, height), layout="constrained")
+    axes = fig.subplots(rows, columns, **options)
+    for ax in fig.axes:  # a panel that wraps cannot lean on its neighbour's scale
+        ax.tick_params(labelleft=True)
+    return fig, axes
 
 
 def label(learner: str) -> str:

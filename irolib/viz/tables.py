@@ -4,8 +4,8 @@ import pandas as pd
 from pandas.api.typing import SeriesGroupBy
 
 from irolib.viz.frames import NO_MATHS
-from irolib.viz.sliders import View
 from irolib.viz.style import label
+from irolib.viz.view import View
 
 
 def mean_and_spread(groups: SeriesGroupBy, digits: int = 3) -> pd.Series:

@@ -1,28 +1,15 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-]
+from irolib.benchmark.browser import chromium, find_chromium
 
 
 @pytest.fixture(scope="session")
 def browser():
-    names = [
-        os.environ.get("CHROMIUM", "chromium"),
-        "google-chrome",
-        "chromium-browser",
-    ]
-    path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
+    if find_chromium() is None:
         pytest.skip("install Chromium, or set CHROMIUM to its path")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -34,7 +21,8 @@ def open_page(browser):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.set_default_timeout(120_000)
-        page.outside = []
+        page.outside, page.errors = [], []
+        page.on("pageerror", lambda error: page.errors.append(error.message))
 
         def block(route):
             page.outside.append(route.request.url)
@@ -47,3 +35,48 @@ def open_page(browser):
     yield open_page
     for context in contexts:
         context.close()
+
+
+@pytest.fixture
+def show(open_page, tmp_path):
+    """Open some HTML from disk."""
+
+    def show(html, **options):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
+        head = '<!doctype html><meta name="viewport" content="width=device-width">'
+        path.write_text(head + html, encoding="utf-8-sig")
+        return open_page(path.as_uri(), path.as_uri(), **options)
+
+    return show
+
+
+@pytest.fixture
+def drag():
+    """Drag a handle of a live figure, by mouse or finger, and see its value change."""
+
+    def drag(figure, finger=False):
+        if figure.get_by_role("button", name="Prefer A").count():
+            figure.get_by_role("button", name="Prefer A").click()
+        grip, page = figure.locator(".iro-grip").first, figure.page
+        grip.evaluate(
+            "grip => grip.scrollIntoView({block: 'center', behavior: 'instant'})"
+        )
+        grip.hover()  # this waits until the page has stopped moving
+        box, before = grip.bounding_box(), grip.get_attribute("aria-valuetext")
+        drawn = figure.locator(".iro-grid").inner_html()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        path = [{"x": x + 8 * i, "y": y - 8 * i} for i in range(7)]
+        if finger:
+            screen = page.context.new_cdp_session(page)
+            touches = [("Start", path[:1]), *(("Move", [p]) for p in path), ("End", [])]
+            for kind, points in touches:
+                event = {"type": f"touch{kind}", "touchPoints": points}
+                screen.send("Input.dispatchTouchEvent", event)
+        else:
+            page.mouse.down()
+            page.mouse.move(**path[-1], steps=6)
+            page.mouse.up()
+        expect(grip).not_to_have_attribute("aria-valuetext", before)
+        assert figure.locator(".iro-grid").inner_html() != drawn
+
+    return drag

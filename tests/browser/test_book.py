@@ -1,11 +1,21 @@
 """The built book, opened from disk as a reader with no network would open it."""
 
+import os
 import re
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 import yaml
 from playwright.sync_api import expect
+
+from irolib.exercises import check
+from irolib.exercises.checking import KEY
 
 pytestmark = pytest.mark.browser
 
@@ -14,15 +24,27 @@ SITE = ROOT / "_build" / "html"
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(c["file"] for part in TOC["parts"] for c in part["chapters"])]
 PHONE = {
-    "viewport": {"width": 375, "height": 700},
+    "viewport": {"width": 390, "height": 700},
     "has_touch": True,
     "is_mobile": True,
 }
 
-SHOWN = """[...document.querySelectorAll('.iro-slider')].map(slider =>
-    [...slider.querySelectorAll('img')]
-        .filter(image => image.checkVisibility() && image.naturalWidth > 0)
-        .map(image => image.src))"""
+LIVE = {"01": 1, "02": 3, "03": 1, "04": 2, "05": 1, "06": 1, "12": 2}
+
+SHOWN = """[...document.querySelectorAll('.iro-slider')].map(slider => {
+    const shown = [...slider.querySelectorAll('img')]
+        .filter(image => image.checkVisibility() && image.naturalWidth > 0);
+    return [[...new Set(shown.map(i => i.dataset.frame))], shown.map(i => i.src)];
+})"""
+# A picture scrolls rather than let its text fall below 11 px, so none may scroll.
+CUT = """[...document.querySelectorAll(
+    'article :is(div.math, div.math > *, .iro-frame, p, li)')]
+    .filter(block => block.scrollWidth > block.clientWidth + 1 && block.clientWidth > 0)
+    .map(block => block.textContent || block.querySelector('img').alt)"""
+SMALL_TEXT = """[...document.querySelectorAll('article :is(svg text, .iro-report *)')]
+    .filter(text => parseFloat(getComputedStyle(text).fontSize)
+        * (text.getScreenCTM?.().a ?? 1) < 11)
+    .map(text => text.textContent)"""
 PROSE = """() => {
     const article = document.querySelector('article').cloneNode(true);
     article.querySelectorAll('pre, code, mjx-container, script, style')
@@ -47,7 +69,7 @@ def read(open_page):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_a_page_is_whole_offline_and_each_slider_moves_its_own_figure(read, name):
+def test_a_page_is_whole_offline_on_a_phone_and_its_figures_move(read, drag, name):
     assert (SITE / f"{name}.html").stat().st_size < 2_000_000
     page = read(name, **PHONE)
     page.evaluate(
@@ -62,26 +84,38 @@ def test_a_page_is_whole_offline_and_each_slider_moves_its_own_figure(read, name
     # MathJax prints an unknown command in red, without calling it an error.
     assert page.locator("mjx-merror, mjx-container [style*='color: red']").count() == 0
     assert page.locator("article img:not([alt]), article img[alt='']").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    assert page.evaluate(CUT) == []
+    assert page.evaluate(SMALL_TEXT) == []
+    assert not re.search(
+        r"(?i)run [^.]* in JupyterLab to|In JupyterLab[, ]+(you can|see|change)", prose
+    )
+
+    figures = page.locator(".iro-stage").all()
+    assert len(figures) == LIVE.get(Path(name).name[:2], name == "book/welcome")
+    assert page.locator(".iro-still").count() == 0
+    for figure in figures:
+        drag(figure, finger=True)
 
     sliders = page.locator(".iro-slider input").all()
-    assert sliders or name.startswith("book/")
+    assert sliders or figures or name.startswith("book/")
     for i, slider in enumerate(sliders):
         slider.press("Home")
         before = page.evaluate(SHOWN)
         slider.press("End")
         after = page.evaluate(SHOWN)
-        assert all(len(images) == 1 for images in after)
+        assert all(len(frames) == 1 for frames, _ in after)
         assert [j for j in range(len(sliders)) if before[j] != after[j]] == [i]
-    assert page.outside == []
+    assert page.outside == page.errors == []
 
 
-def test_the_cvar_slider_runs_from_the_mean_to_the_worst(read):
-    slider = read("notebooks/02_cvar").locator(".iro-slider").first
-    slider.locator("input").press("Home")
-    expect(slider.locator(".iro-caption")).to_contain_text("CVaR = 2.50")
-    slider.locator("input").press("End")
-    expect(slider.locator(".iro-caption")).to_contain_text("CVaR = 4.00")
+def test_the_cvar_figure_runs_from_the_mean_to_the_worst(read):
+    figure = read("notebooks/02_cvar").locator(".iro-stage").first
+    figure.locator("input").press("Home")
+    expect(figure.get_by_role("status")).to_contain_text("/ 4 = 2.50")
+    figure.locator("input").press("End")
+    expect(figure.get_by_role("status")).to_contain_text("/ 1 = 4.00")
 
 
 def test_on_a_phone_a_tap_moves_the_slider_and_opens_the_menu(read):
@@ -99,4 +133,120 @@ def test_on_a_phone_a_tap_moves_the_slider_and_opens_the_menu(read):
 
 def test_the_front_page_has_a_live_figure_on_its_first_screen(read):
     page = read("index", viewport={"width": 1280, "height": 800})
-    expect(page.locator(".iro-slider").first).to_be_in_viewport(ratio=0.9)
+    expect(page.locator(".iro-stage").first).to_be_in_viewport(ratio=0.9)
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if "notebooks" in name])
+def test_the_page_marks_by_hand_answers_as_python_does(read, name):
+    page = read(name)
+    assert page.locator("article details[open]").count() == 0
+    assert "Toggle hidden content" not in page.content()
+    assert (
+        f"make lab CHAPTER={Path(name).name}"
+        in page.locator(".iro-source").inner_text()
+    )
+    assert (
+        page.locator(".iro-source a").first.get_attribute("href")
+        == "../irolib-book.zip"
+    )
+    forms = page.locator(".iro-answers").all()
+    assert forms
+    for form in forms:
+        exercise = form.get_attribute("aria-label").split()[1]
+        form.get_by_role("button").click()
+        assert set(form.locator("output").all_inner_texts()) == {"Not tried."}
+        for i, (part, key) in enumerate(KEY[exercise].items()):
+            field = form.locator("input, select").nth(i)
+            if "within" in key:
+                answers = [
+                    key["value"] + gap for gap in (0, 2 * key["within"] + 1e-3, -1e6)
+                ]
+            else:
+                answers = key.get("choices", [True, False])
+            for answer in answers:
+                enter = field.fill if "within" in key else field.select_option
+                enter(str(answer).lower())
+                form.evaluate("form => form.requestSubmit()")
+                said = form.locator("output").nth(i).inner_text().lower()
+                assert said.rstrip(".") == check(exercise, **{part: answer}).parts[
+                    part
+                ].lower().rstrip(".")
+
+
+def test_a_by_hand_answer_may_be_a_fraction_and_is_never_guessed(read):
+    form = read("notebooks/01_who_decides").locator(".iro-answers")
+    for typed, said in [
+        (" 1 / 3", "Right"),
+        (".333", "Right"),
+        ("−1/3", "Too low"),
+        ("0,333", "a point"),
+        ("1/0", "one number"),
+        ("<b>", "one number"),
+    ]:
+        form.locator("input").first.fill(typed)
+        form.locator("input").first.press("Enter")
+        expect(form.locator("output").first).to_contain_text(said)
+
+
+def test_a_wide_table_keeps_its_names_in_sight(read):
+    table = read("notebooks/09_coloured_mnist", **PHONE).locator(".iro-table").first
+    name = table.locator("tbody th").first
+    before = name.bounding_box()["x"]
+    assert table.evaluate("table => (table.scrollLeft = 1000, table.scrollLeft)") > 100
+    assert name.bounding_box()["x"] == pytest.approx(before, abs=2)
+
+
+def test_print_has_open_solutions_no_dead_bars_and_a_finished_run(read):
+    page = read("notebooks/05_iro_loop")
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator(".iro-readout")).to_contain_text("Step 100")
+    expect(page.get_by_text("The gradients are").last).to_be_visible()
+    assert page.locator("article summary:visible", has_text="Show the").count() == 0
+    assert page.locator("article :is(button, input[type=range]):visible").count() == 0
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    expect(page.locator(".iro-readout")).to_contain_text("Step 0")
+    assert page.locator("article details[open]").count() == 0
+
+
+@pytest.fixture
+def served():
+    handler = partial(SimpleHTTPRequestHandler, directory=SITE)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("from_disk", [False, True])
+def test_a_search_quotes_plain_words_and_lands_on_the_match(
+    open_page, served, from_disk
+):
+    home = SITE.as_uri() + "/" if from_disk else served
+    page = open_page(f"{home}search.html?q=Theorem+4.1", home)
+    expect(page.locator(".search-summary")).to_contain_text("finished")
+    if not from_disk:  # a page on disk may not read another
+        results = page.locator("#search-results li").count()
+        expect(page.locator("p.context")).to_have_count(results)
+        quoted = " ".join(page.locator("p.context").all_inner_texts())
+        assert "Theorem 4.1" in quoted and not re.search(r"\\|assert |[{}]", quoted)
+    page.locator("#search-results a[href*='04_c_pareto']").first.click()
+    expect(page.locator("h2", has_text="Theorem 4.1")).to_be_in_viewport()
+
+
+def test_the_archive_holds_the_source_and_builds_the_book_elsewhere(tmp_path):
+    with ZipFile(SITE / "irolib-book.zip") as archive:
+        archive.extractall(tmp_path)
+        names = {name.removeprefix("irolib-book/") for name in archive.namelist()}
+    tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True)
+    assert set(tracked.splitlines()) <= names
+
+    folder, address = tmp_path / "irolib-book", "https://example.org/a/book"
+    elsewhere = os.environ | {"PYTHONPATH": str(folder), "BOOK_REPOSITORY": address}
+    build = [Path(sys.executable).with_name("jupyter-book"), "build", ".", "-W", "-n"]
+    subprocess.run(build, cwd=folder, env=elsewhere, check=True)
+    site = folder / "_build" / "html"
+    assert set(ZipFile(site / "irolib-book.zip").namelist()) == set(archive.namelist())
+    for page in ("notebooks/02_cvar.html", "_sources/notebooks/02_cvar.ipynb"):
+        assert address in (site / page).read_text("utf-8")
+        assert address not in (SITE / page).read_text("utf-8")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -9,12 +10,16 @@ import sys
 import time
 from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
+
+from irolib.benchmark.browser import examples
 
 pytestmark = pytest.mark.browser
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+PANEL = "jupyterapp.shell.currentWidget"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +41,11 @@ def lab(tmp_path_factory):
     ]
     with subprocess.Popen(command, cwd=home / "notebooks", env=environment) as server:
         try:
-            yield wait_for_address(home / "JUPYTER_RUNTIME_DIR"), token
+            yield (
+                wait_for_address(home / "JUPYTER_RUNTIME_DIR"),
+                token,
+                home / "notebooks",
+            )
         finally:
             server.terminate()
 
@@ -51,24 +60,152 @@ def wait_for_address(runtime):
     pytest.fail("JupyterLab did not start")
 
 
-def test_a_chapter_runs_and_its_slider_is_live(lab, open_page):
-    address, token = lab
-    page = open_page(f"{address}lab/tree/01_who_decides.ipynb?token={token}", address)
+@pytest.fixture
+def notebook(lab, open_page):
+    """Open a notebook, and wait for its kernel."""
 
-    # Before any cell runs, a fresh clone shows one frame.
-    expect(page.locator(".iro-slider img:visible")).to_have_count(1, timeout=120_000)
-    page.wait_for_function(
-        "jupyterapp.shell.currentWidget.sessionContext?.kernelDisplayStatus === 'idle'"
-    )
+    def notebook(name):
+        address, token, _ = lab
+        workspace = f"lab/workspaces/{secrets.token_hex(4)}"
+        tall = {"viewport": {"width": 1200, "height": 1600}}
+        page = open_page(
+            f"{address}{workspace}/tree/{name}?token={token}", address, **tall
+        )
+        page.wait_for_function(
+            f"window.{PANEL.replace('.', '?.')}?.sessionContext"
+            "?.kernelDisplayStatus === 'idle'"
+        )
+        return page
+
+    return notebook
+
+
+def outputs(page):
+    cells = page.evaluate(f"{PANEL}.model.toJSON().cells")
+    return [output for cell in cells for output in cell.get("outputs", [])]
+
+
+def run_all(page):
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-    cells = page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
-    outputs = [output for cell in cells for output in cell.get("outputs", [])]
-    assert [output for output in outputs if output["output_type"] == "error"] == []
+    assert [o for o in outputs(page) if o["output_type"] == "error"] == []
 
-    page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(1, 'start')")
-    live = page.locator(".widget-vbox").first
-    before = live.locator("img").get_attribute("src")
-    live.locator(".noUi-handle").press("End")
-    expect(live).to_contain_text("λ = 1", timeout=30_000)
-    expect(live.locator("img")).not_to_have_attribute("src", before, timeout=30_000)
+
+def go_to(page, cell):
+    page.evaluate(f"{PANEL}.content.scrollToItem({cell}, 'start')")
+    return page.locator(f".jp-Cell[data-windowed-list-index='{cell}']")
+
+
+def python(page, code):
+    """Run some code in the notebook's kernel, and give what it prints."""
+    script = f"""async code => {{
+        const future = {PANEL}.sessionContext.session.kernel.requestExecute({{code}});
+        let text = '';
+        future.onIOPub = ({{content}}) => text += content.text ?? content.evalue ?? '';
+        await future.done;
+        return text.trim();
+    }}"""
+    return page.evaluate(script, code)
+
+
+def save_and_shut_down(page):
+    page.evaluate(f"{PANEL}.context.save()")
+    page.evaluate(f"{PANEL}.sessionContext.shutdown()")
+    page.close()
+
+
+def test_a_chapter_runs_hides_its_solutions_and_reopens(notebook, drag):
+    page = notebook("01_who_decides.ipynb")
+    # A fresh clone is not trusted, so no script runs and the still picture shows.
+    stills = go_to(page, 2).locator("img:visible")
+    expect(stills).to_have_count(2)
+    assert stills.first.evaluate("image => image.naturalWidth") > 0
+
+    run_all(page)
+    verdicts = [
+        o["data"]["text/plain"]
+        for o in outputs(page)
+        if "Exercise" in str(o.get("data", {}).get("text/plain"))
+    ]
+    assert verdicts == [f"Exercise 1.{n}: not tried." for n in (1, 2, 3)]
+    cells = page.evaluate(f"{PANEL}.model.toJSON().cells")
+    for i, cell in enumerate(cells):
+        if "solution" in cell["metadata"].get("tags", []):
+            shown = go_to(page, i).locator(".jp-RenderedMarkdown")
+            expect(shown).to_have_text(
+                re.compile(r"^\s*(Solution|Answer)\s*$"), use_inner_text=True
+            )
+
+    drag(go_to(page, 2).locator(".iro-stage:visible"))
+    save_and_shut_down(page)
+    page = notebook("01_who_decides.ipynb")
+    drag(go_to(page, 2).locator(".iro-stage:visible"))
+    expect(page.get_by_text("Error displaying widget")).to_be_hidden()
+    assert page.outside == []
+
+
+SET_UP = """
+from irolib import tabular, viz
+from irolib.benchmark.browser import examples
+
+figures = examples()
+figures["Questionnaire"] = quiz = tabular.Questionnaire(12)
+
+def values(name):
+    return quiz.interval if name == "Questionnaire" else figures[name]._values()
+
+def draw(lam=0.0):
+    fig, ax = viz.figure(height=1.5)
+    viz.risk_bars(ax, [1, 2, 3, 4], lam)
+    return fig
+"""
+
+
+def test_every_kind_of_figure_talks_to_python_and_outlives_its_kernel(
+    lab, notebook, drag
+):
+    names = list(examples())
+    sources = [SET_UP, *(f"figures[{name!r}]" for name in names)]
+    sources += [
+        "viz.slider(draw, [0, 1], alt='Bars')",
+        "viz.explore(draw, alt='Bars', lam=(0.0, 1.0))",
+    ]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = list(map(nbformat.v4.new_code_cell, sources))
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata=kernel), lab[2] / "all.ipynb"
+    )
+    page = notebook("all.ipynb")
+    run_all(page)
+
+    for i, name in enumerate(names, start=1):
+        before = python(page, f"print(values({name!r}))")
+        drag(go_to(page, i).locator(".iro-stage:visible"))
+        assert any(
+            python(page, f"print(values({name!r}))") != before for _ in range(50)
+        )
+
+    figure = go_to(page, names.index("Tail") + 1).locator(".iro-stage:visible")
+    python(page, "figures['Tail'].risks = [200, 900, 400]; figures['Tail'].lam = 0.5")
+    expect(figure.get_by_role("status")).to_contain_text("= 733.33")
+    figure.get_by_label("Risk of domain B").press("ArrowDown")  # and not the next cell
+    expect(figure.get_by_label("Risk of domain B")).to_have_attribute(
+        "aria-valuetext", "890"
+    )
+    expect(figure.get_by_label("Risk of domain B")).to_be_focused()
+
+    for i in (len(cells) - 2, len(cells) - 1):
+        image = go_to(page, i).locator("img:visible")
+        before = image.get_attribute("src")
+        go_to(page, i).locator(".noUi-handle").press("End")
+        expect(image).not_to_have_attribute("src", before, timeout=30_000)
+
+    save_and_shut_down(page)
+    page = notebook("all.ipynb")
+    for i in range(1, len(cells)):
+        cell = go_to(page, i)
+        if i <= len(names):
+            drag(cell.locator(".iro-stage:visible"))
+        else:
+            expect(cell.locator("img:visible")).to_have_count(1)
+        assert "widget" not in cell.locator(".jp-Cell-outputArea").inner_text()
     assert page.outside == []

@@ -1,16 +1,15 @@
 """λ in words, and the questionnaire against simulated operators."""
 
 import json
-from html.parser import HTMLParser
-from string import Template
 
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 
 import irolib
 from irolib.tabular.choosing import ANSWERS, TOLERANCE, describe_level
-from irolib.tabular.questionnaire import Questionnaire
-from irolib.viz.sliders import WIDGET
+from irolib.tabular.questionnaire import LETTERS, Questionnaire
+from irolib.viz.view import WIDGET
 
 SIZES = [2, 3, 12, 42, 1000]
 NOUN = "<b>x</b> $5_a$ ${number} 'q' \"r\" &amp;"
@@ -160,55 +159,33 @@ def test_undo_and_restart():
     np.testing.assert_equal(quiz.question, Questionnaire(12).question)
 
 
-def test_buttons_drive_their_own_questionnaire_only():
+def test_a_figure_and_its_own_questionnaire_follow_each_other():
     quiz, other, by_code = (Questionnaire(12) for _ in range(3))
-    page, row = quiz._controls().children
-    other._controls()
-    a, b, _, undo, restart = row.children
-    assert undo.disabled
-    for button in (a, a, undo, b):
-        button.click()
+    figure, _ = quiz._figure(), other._figure()
+    figure.answers = "AB"  # as the browser would
     by_code.answer("a")
     by_code.answer("B")
     assert quiz.interval == by_code.interval != other.interval == (0, 1)
-    assert "Question 3" in page.value
-    for _ in range(9):
-        a.click()
-    assert a.disabled
-    assert quiz.summary() in Parsed(page.value).text
-    restart.click()
-    assert "Question 1" in page.value
-    assert not a.disabled
+    assert by_code._figure().answers == "AB"
+    quiz.undo()
+    quiz.answer("no preference")
+    assert figure.answers == "A="
+    quiz.restart()
+    assert figure.answers == ""
 
 
-class Parsed(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.text, self.attributes = "", {}
-        self.feed(html)
-        self.close()
-
-    def handle_data(self, data):
-        self.text += data
-
-    def handle_starttag(self, tag, attrs):
-        self.attributes.update(attrs)
-
-
-def test_the_page_without_a_kernel_matches_the_widget_and_keeps_text_as_text():
+def test_the_page_without_a_kernel_holds_what_python_would_say():
     quiz = Questionnaire(12, NOUN)
-    html = quiz._repr_mimebundle_()["text/html"]
-    assert NOUN in Parsed(html).text
-    tree, route = json.loads(Parsed(html).attributes["data-tree"]), ""
+    html = BeautifulSoup(quiz._repr_mimebundle_()["text/html"], "html.parser")
+    tree, route = json.loads(html.div["data-values"])["_fixed"], ""
+    assert tree["noun"] == NOUN
     while not quiz.done:
-        answer = choice(quiz.question, 0.6)
-        quiz.answer(answer)
-        route += str(ANSWERS.index(answer))
-        name, values = tree["pages"][tree["routes"][route]]
-        page = Template(tree["templates"][name]).substitute(values)
-        assert page in quiz._controls().children[0].value
-        assert NOUN in Parsed(page).text
-    assert Parsed(page).text == quiz.summary()
+        quiz.answer(answer := choice(quiz.question, 0.6))
+        route += LETTERS[answer]
+        page = tree["pages"][tree["routes"][route]]
+        assert page["words"] == quiz.summary()
+        assert page["interval"] == pytest.approx(quiz.interval, abs=1e-4)
+        assert (page["profiles"] is None) == quiz.done
 
 
 def test_a_stored_notebook_gets_no_dead_widget(monkeypatch):

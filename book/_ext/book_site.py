@@ -1,0 +1,75 @@
+"""What the published book has beyond its pages: its own source, and the answer key."""
+
+import json
+import os
+import re
+from html import escape
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import nbformat
+from sphinx.application import Sphinx
+
+from irolib.exercises.checking import KEY
+
+FOLDER = "irolib-book"
+# By pattern and not from git, so that an unpacked archive can make the next one. A
+# reader's own files, beside the chapters or at the top, stay out.
+SOURCE = [
+    *("README.md", "CONTRIBUTING.md", "Makefile", "_config.yml", "_toc.yml"),
+    *("pyproject.toml", "requirements.txt", "conftest.py", ".gitignore"),
+    *("package.json", "package-lock.json", "biome.json", "tsconfig.json"),
+    *(".ci/*", ".github/workflows/*", "book/**/*", "irolib/**/*", "tests/**/*"),
+    "notebooks/[0-9][0-9]_*.ipynb",
+]
+# The publishing workflow sets this. Without it the book names no address.
+REPOSITORY = os.environ.get("BOOK_REPOSITORY", "")
+
+
+def way_to_the_code(page: str) -> str:
+    folder, name = page.split("/")
+    command = f"make lab CHAPTER={name}" if folder == "notebooks" else "make lab"
+    clone = f' or clone <a href="{escape(REPOSITORY)}">its repository</a>,'
+    return (
+        f'<p class="iro-source">To run the code, unzip <a href="../{FOLDER}.zip">the '
+        f"book's source</a>{clone if REPOSITORY else ''} and type "
+        f"<code>{command}</code> in its folder.</p>"
+    )
+
+
+def finish_page(app: Sphinx, page: str, _: str, context: dict, doctree: Any) -> None:
+    if context.get("page_source_suffix") != ".ipynb":
+        return
+    body = context["body"].replace("</h1>", "</h1>" + way_to_the_code(page), 1)
+    # This label would hide the fold's own words from a screen reader.
+    body = body.replace(' aria-label="Toggle hidden content"', "")
+    asked = re.findall(r"Exercise ([\d.]+): not tried", body)
+    key = escape(json.dumps({exercise: KEY[exercise] for exercise in asked}))
+    context["body"] = f'{body}<div id="iro-key" data-key="{key}" hidden></div>'
+
+
+def write_archive(app: Sphinx, error: Exception | None) -> None:
+    if error or app.builder.format != "html":
+        return
+    root, site = Path(app.srcdir), Path(app.outdir)
+    paths = sorted({p for pattern in SOURCE for p in root.glob(pattern) if p.is_file()})
+    target = site / f"{FOLDER}.zip"
+    with ZipFile(target, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in paths:
+            name = path.relative_to(root)
+            if not {"__pycache__", ".ipynb_checkpoints"} & set(name.parts):
+                archive.write(path, FOLDER / name)
+    if REPOSITORY:
+        for path in site.glob("_sources/*/*.ipynb"):  # what a reader downloads
+            notebook = nbformat.read(root / path.parent.name / path.name, 4)
+            for cell in notebook.cells:
+                if "setup" in cell.metadata.get("tags", []):
+                    cell.source += f" The source is also at <{REPOSITORY}>."
+            nbformat.write(notebook, path)
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.connect("html-page-context", finish_page)
+    app.connect("build-finished", write_archive)
+    return {"parallel_read_safe": True}

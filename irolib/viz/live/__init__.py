@@ -1,0 +1,29 @@
+"""Figures whose mathematics runs in the browser, with or without a kernel."""
+
+from irolib.viz.live.catalogue import (
+    Bounds,
+    Clinics,
+    CredalSet,
+    Crossing,
+    Descent,
+    Gradients,
+    Knots,
+    Ranking,
+    Tail,
+    Training,
+)
+from irolib.viz.live.widget import LiveFigure
+
+__all__ = [
+    "Bounds",
+    "Clinics",
+    "CredalSet",
+    "Crossing",
+    "Descent",
+    "Gradients",
+    "Knots",
+    "LiveFigure",
+    "Ranking",
+    "Tail",
+    "Training",
+]

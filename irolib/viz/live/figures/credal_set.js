@@ -1,0 +1,37 @@
+// The credal set of three domains, and its worst mixture.
+
+import { cvar, cvarWeights, linspace, tailSize } from "../maths.js";
+import { number } from "../panel.js";
+import {
+  credalSet,
+  draggableRisks,
+  inSimplex,
+  letter,
+  riskierThan,
+  roomFor,
+  simplexPanel,
+} from "../plots.js";
+
+/** @type {import("../mount.js").Figure<{risks: number[], lam: number}>} */
+export const figure = {
+  draw(stage, { risks, lam }, given) {
+    const weights = cvarWeights(risks, lam);
+    stage.levelSlider(lam);
+    const panel = simplexPanel(stage, "All mixtures: more grey is more risk", [
+      ["Credal set", { colour: "tail", width: 7 }],
+      ["Worst mixture", { width: 11 }],
+    ]);
+    for (const value of linspace(Math.min(...risks), Math.max(...risks), 9).slice(
+      1,
+      -1,
+    ))
+      panel.area(riskierThan(risks, value + 1e-12), "domain", 0.17);
+    credalSet(panel, lam);
+    panel.dots([inSimplex(weights)], { width: 11 });
+    draggableRisks(stage, risks, lam, roomFor(given.risks));
+
+    const shares = weights.map((w, i) => `${w.toFixed(2)} of ${letter(i)}`).join(", ");
+    return `No weight may exceed ${number(1 / tailSize(lam, 3))}. The worst mixture \
+takes ${shares}, and has risk ${number(cvar(risks, lam))}.`;
+  },
+};
