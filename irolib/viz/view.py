@@ -13,7 +13,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 # In a reopened notebook, JupyterLab prints an error for a widget whose kernel is gone,
 # and ignores the HTML saved with it. So a hidden copy of the HTML follows, and these
 # rules show that in place of a widget's output which holds nothing but text.
-_DEAD = ".jp-OutputArea-child:has(> .jp-OutputArea-output:not(:has(*)))"
+_DEAD = ".jp-OutputArea-child:not(:has(.jp-OutputArea-output *))"
 _SPARE_STYLE = (
     f"<style>{_DEAD} + * .iro-spare {{display: block !important}}"
     f"{_DEAD}:has(+ * .iro-spare) {{display: none}}</style>"

@@ -149,7 +149,7 @@ export function credalSet(panel, lam) {
   const worst = rankings.map((ranks) => cvarWeights([...ranks].map(Number), lam));
   const corners = outline(worst.map(inSimplex));
   panel.line([...SIMPLEX, SIMPLEX[0]], { colour: "guide", width: 1.5 });
-  panel.area(corners, "tail", 0.3);
+  panel.area(corners, "tail", 0.2);
   panel.line(corners, { colour: "tail" });
   panel.dots([inSimplex([1 / 3, 1 / 3, 1 / 3])], { colour: "tail", width: 5 });
   for (const [i, corner] of SIMPLEX.entries())

@@ -86,12 +86,24 @@ export const figure = {
     });
 
     const view = [...run[0].gradients, ...gradients];
-    const hull = hullPanel(stage, "The gradients of four levels", gradients, view);
+    const hull = hullPanel(
+      stage,
+      "The gradients, marked with their λ",
+      gradients,
+      view,
+    );
     hull.dots(gradients, { colour: "guide", width: 6 });
-    for (const [i, gradient] of gradients.entries()) {
-      const right = gradient[0] >= mix([0.25, 0.25, 0.25, 0.25], gradients)[0];
-      const side = right ? { dx: 6, anchor: "start" } : { dx: -6, anchor: "end" };
-      hull.text(gradient, `λ = ${CORNERS[i]}`, side);
+    const middle = mix([0.25, 0.25, 0.25, 0.25], gradients)[0];
+    const places = gradients.map((gradient) => hull.place(gradient));
+    for (const [i, [x, y]] of places.entries()) {
+      const crowds = (/** @type {number[]} */ [a, b]) =>
+        Math.abs(a - x) < 30 && Math.abs(b - y) < 12;
+      if (places.slice(0, i).some(crowds)) continue;
+      const side =
+        gradients[i][0] < middle
+          ? { dx: -6, anchor: "end" }
+          : { dx: 6, anchor: "start" };
+      hull.text(gradients[i], String(CORNERS[i]), side);
     }
 
     const lowest = Math.min(...run.map((each) => each.scores[0]));
@@ -117,7 +129,9 @@ export const figure = {
     curves.curve(LEVELS, scores, { colour: "model", width: 2.5 });
 
     const gains = mix([1, -1], [scores, run[step + 1].scores]);
-    const promise = (eta / 2) * dot(v, v);
+    // The theorem promises nothing of a step longer than 1 / L.
+    const short = eta * 2 * Math.max(...state.spread.flat()) <= 1 + 1e-9;
+    const promise = short ? (eta / 2) * dot(v, v) : 0;
     const next = stage.panel({
       title: "What the next step gains",
       key: [
@@ -141,7 +155,7 @@ export const figure = {
       0.7,
     );
     next.rule(0, { colour: "guide", width: 1 });
-    next.rule(promise, { dashed: true, width: 1.5 });
+    if (short) next.rule(promise, { dashed: true, width: 1.5 });
 
     if (dot(v, v) < 1e-12)
       return `At step ${step} the hull holds the origin, so v = 0 and nothing moves.`;

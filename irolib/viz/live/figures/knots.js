@@ -143,7 +143,14 @@ export const figure = {
         label: "Regret (square-root scale)",
         range: [0, Math.max(0.25, regrets[worst])],
         root: true,
-        ticks: ticksAt([0, 0.01, 0.05, 0.1, 0.2]),
+        ticks: ticksAt([
+          0,
+          0.01,
+          0.05,
+          0.1,
+          0.2,
+          ...(regrets[worst] > 0.5 ? [0.5] : []),
+        ]),
       },
     });
     panel.under(xs, regrets, "tail", 0.25);

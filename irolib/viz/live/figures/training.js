@@ -89,7 +89,12 @@ export const figure = {
       ["odd", "odd clinic", [0.45, odd], "tail"],
     ])) {
       model.rule(at[1], { colour, width: 1 });
-      model.text([...at], label, { dx: 9, dy: -10, anchor: "start", colour });
+      model.text([...at], label, {
+        dx: 9,
+        dy: at[1] > 4.5 ? 12 : -10,
+        anchor: "start",
+        colour,
+      });
       const move = (/** @type {number} */ _, /** @type {number} */ y) => ({
         [name]: y,
       });
