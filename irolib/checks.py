@@ -31,12 +31,33 @@ def as_tensor(values: Numbers, name: str) -> Tensor:
 def as_levels(lam: Numbers, name: str = "lam") -> Tensor:
     """Return risk levels in float64, where 1 - λ keeps its digits."""
     levels = as_tensor(lam, name).cpu().double()
-    outside = ~((levels >= 0) & (levels <= 1))
-    if outside.any():
-        raise ValueError(f"{name} must lie in [0, 1], got {levels[outside][0]:g}")
+    inside = (levels >= 0) & (levels <= 1)
+    if fails(inside):
+        raise ValueError(f"{name} must lie in [0, 1], got {levels[~inside][0]:g}")
     if levels.numel() == 0:
         raise ValueError(f"{name} is empty: give at least one risk level")
     return levels
+
+
+def as_shares(shares: Numbers, n_domains: int) -> Tensor:
+    """Return how much each domain counts, in float64, summing to 1."""
+    given = as_tensor(shares, "shares").cpu().double()
+    if given.shape[-1:] != (n_domains,):
+        raise ValueError(
+            f"shares must hold one number for each of the {n_domains} domains, got "
+            f"shape {tuple(given.shape)}"
+        )
+    if fails(given.isfinite() & (given > 0)):
+        raise ValueError("shares must be finite and above 0")
+    return given / given.sum(dim=-1, keepdim=True)
+
+
+def fails(condition: Tensor) -> bool:
+    """Say whether a condition is false anywhere, if its values can be read."""
+    try:
+        return not condition.all()
+    except RuntimeError:  # under torch.vmap they cannot
+        return False
 
 
 def as_rows(values: Numbers, name: str) -> Tensor:

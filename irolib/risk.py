@@ -3,11 +3,20 @@
 import torch
 from torch import Tensor
 
-from irolib.checks import Numbers, as_levels, as_tensor, check_positive
+from irolib.checks import (
+    Numbers,
+    as_levels,
+    as_shares,
+    as_tensor,
+    check_positive,
+    fails,
+)
 
 
-def cvar(risks: Numbers, lam: Numbers) -> Tensor:
+def cvar(risks: Numbers, lam: Numbers, shares: Numbers | None = None) -> Tensor:
     """Average the worst share ``1 - lam`` of the risks.
+
+    It works under `torch.vmap`, where the values go unchecked.
 
     Parameters
     ----------
@@ -16,6 +25,8 @@ def cvar(risks: Numbers, lam: Numbers) -> Tensor:
     lam : float or array-like
         Risk levels in [0, 1]: 0 gives the mean and 1 the maximum. Broadcast
         against the other axes of `risks`.
+    shares : array-like of shape (..., d), optional
+        How much each domain counts in the mean, in any unit. The default is equally.
 
     Returns
     -------
@@ -34,19 +45,22 @@ def cvar(risks: Numbers, lam: Numbers) -> Tensor:
     3.5
     >>> cvar([1, 2, 3, 4], [0, 0.4, 1]).round(decimals=6).tolist()
     [2.5, 3.25, 4.0]
+    >>> cvar([1, 3], [0, 0.5, 0.75], shares=[0.75, 0.25]).tolist()
+    [1.5, 2.0, 3.0]
     """
-    return tail_mean(*_checked(risks, lam))
+    profile, levels = _checked(risks, lam)
+    return (cvar_weights(profile, levels, shares) * profile).sum(dim=-1)
 
 
-def cvar_weights(risks: Numbers, lam: Numbers) -> Tensor:
+def cvar_weights(risks: Numbers, lam: Numbers, shares: Numbers | None = None) -> Tensor:
     """Find the weights on the domains whose weighted mean is CVaR.
 
-    Among all weights that sum to 1 and are at most ``1 / (d * (1 - lam))``, the
+    Among all weights that sum to 1 and are at most ``share / (1 - lam)``, the
     credal set, these give the largest mean. Of tied risks, the first is filled first.
 
     Parameters
     ----------
-    risks, lam
+    risks, lam, shares
         As for :func:`cvar`.
 
     Returns
@@ -58,7 +72,10 @@ def cvar_weights(risks: Numbers, lam: Numbers) -> Tensor:
     >>> cvar_weights([4, 1, 3, 2], 0.5).tolist()
     [0.5, 0.0, 0.5, 0.0]
     """
-    return tail_weights(*_checked(risks, lam))
+    profile, levels = _checked(risks, lam)
+    if shares is not None:
+        shares = as_shares(shares, profile.shape[-1])
+    return tail_weights(profile, levels, shares)
 
 
 def cvar_plus_variance(risks: Numbers, lam: Numbers, weight: float = 1.0) -> Tensor:
@@ -83,12 +100,19 @@ def cvar_plus_variance(risks: Numbers, lam: Numbers, weight: float = 1.0) -> Ten
     return tail_mean(*_checked(risks, lam), variance=weight)
 
 
-def tail_weights(risks: Tensor, lam: Tensor) -> Tensor:
-    """:func:`cvar_weights` without the checks, which `torch.vmap` cannot run."""
-    d = risks.shape[-1]
-    tail = (d * (1 - lam)).clamp(min=1)[..., None]  # how many domains count
-    by_rank = ((tail - torch.arange(d)).clamp(0, 1) / tail).to(risks)
+def tail_weights(risks: Tensor, lam: Tensor, shares: Tensor | None = None) -> Tensor:
+    """:func:`cvar_weights` without the checks."""
     worst_first = risks.argsort(dim=-1, descending=True, stable=True)
+    if shares is None:
+        sizes = torch.ones(risks.shape[-1], dtype=lam.dtype, device=lam.device)
+    else:  # in units of the smallest domain, so that equal shares are all 1
+        sizes, order = torch.broadcast_tensors(
+            shares.to(lam.device), worst_first.to(lam.device)
+        )
+        sizes = (sizes / sizes.amin(-1, keepdim=True)).gather(-1, order)
+    tail = (sizes.sum(-1) * (1 - lam)).clamp(min=1)[..., None]  # how many domains count
+    room = (tail - (sizes.cumsum(-1) - sizes)).clamp(min=0)
+    by_rank = (room.clamp(max=sizes) / tail).to(risks)
     by_rank, worst_first = torch.broadcast_tensors(by_rank, worst_first)
     return torch.zeros_like(by_rank).scatter(-1, worst_first, by_rank)
 
@@ -105,7 +129,7 @@ def _checked(risks: Numbers, lam: Numbers) -> tuple[Tensor, Tensor]:
     profile, levels = as_tensor(risks, "risks"), as_levels(lam)
     if profile.ndim == 0 or profile.shape[-1] == 0:
         raise ValueError("risks must hold at least one domain on its last axis")
-    if not profile.isfinite().all():
+    if fails(profile.isfinite()):
         raise ValueError("risks must be finite, but holds NaN or infinity")
     pairs = zip(profile.shape[-2::-1], levels.shape[::-1], strict=False)
     if any(a != b and 1 not in (a, b) for a, b in pairs):

@@ -118,3 +118,25 @@ def test_the_grid_is_even_in_position_and_ends_at_one(d):
     levels = level_grid(d, 5)
     assert levels[[0, -1]].tolist() == [0, 1]
     np.testing.assert_allclose(level_position(levels, d), np.linspace(0, 1, 5))
+
+
+def test_shares_count_a_domain_as_that_many_copies():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        risks, copies = rng.integers(0, 5, (2, 6)) + 1
+        levels = [0, rng.random(), 1]
+        expected = cvar(risks.repeat(copies), levels)
+        torch.testing.assert_close(cvar(risks, levels, 0.3 * copies), expected)
+
+
+@pytest.mark.parametrize("shares", [[1, 2], [1, 0, 1], [1, -1, 1], [1, np.nan, 1], 1])
+def test_bad_shares_are_refused(shares):
+    with pytest.raises(ValueError, match="shares must"):
+        cvar([1, 2, 3], 0.5, shares)
+
+
+@pytest.mark.parametrize("shares", [None, [3, 1, 2]])
+def test_cvar_works_under_vmap(shares):
+    risks, levels = torch.tensor([[1.0, 5, 2], [4, 4, 0]]), torch.tensor([0.3, 0.8])
+    mapped = torch.vmap(lambda r, lam: cvar(r, lam, shares))(risks, levels)
+    torch.testing.assert_close(mapped, cvar(risks, levels, shares))

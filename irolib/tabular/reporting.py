@@ -11,12 +11,12 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from irolib.checks import check_count
+from irolib.files import write_atomically
 from irolib.levels import level_grid
 from irolib.tabular.base import TableEstimator
 from irolib.tabular.inputs import as_labels, as_target, check_paired, number_labels
 from irolib.tabular.report_page import render
 from irolib.tabular.resampling import Study
-from irolib.tabular.saving import write_atomically
 from irolib.tabular.scores import check_classes
 from irolib.tabular.verdict import (
     HEADLINES,

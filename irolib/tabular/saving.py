@@ -7,8 +7,6 @@ a new `VERSION`, and keep a way to read the old.
 import hashlib
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
@@ -21,6 +19,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from sklearn.base import is_classifier
 
+from irolib.files import write_atomically
 from irolib.tabular.features import Features
 from irolib.tabular.learning import TableModel
 
@@ -75,26 +74,6 @@ def read_estimator(path: str | os.PathLike[str], kinds: Mapping[str, Any]) -> An
     if not typed or metadata.get("sha256") != _checksum(description, arrays):
         raise ValueError(f"{path} is damaged: its contents do not match its checksum")
     return _rebuild(json.loads(description), arrays, kinds)
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """Leave the earlier file or the new one, whenever the program or machine stops."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: no folder {target.parent}")
-    if target.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)  # a private file stays private
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _describe(estimator: Any) -> dict[str, Any]:

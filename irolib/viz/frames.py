@@ -124,7 +124,7 @@ def image_html(
             )
     return (
         '<div class="iro-frame" style="display:flex;flex-wrap:wrap;align-items:start;'
-        f'row-gap:6px;overflow-x:auto;background:white;'
+        f"row-gap:6px;overflow-x:auto;background:white;"
         f'max-width:{frames[shown].width + 1:.0f}px">'
         f"{''.join(images)}</div>"
     )
