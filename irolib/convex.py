@@ -1,95 +1,160 @@
-"""Minimise CVaR over linear models, which is a convex problem.
+"""Minimise CVaR over linear models, at all levels at once.
 
-CVaR is the least value over t of  t + sum(max(risk - t, 0)) / k,  with k domains in
-the tail. We round off the kink of the max, solve by Newton's method, and sharpen the
-kink again until the rounding no longer shows.
+CVaR is the least value of  t + sum(cap * excess)  over a threshold t and excesses that
+are at least 0 and at least risk - t. That is convex in the coefficients. We follow the
+interior-point path to its solution; the multipliers on the way are CVaR's weights.
 """
 
-from collections.abc import Callable
+import warnings
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.sparse import csr_array
-from scipy.special import expit
+import torch
 
+from irolib.checks import Numbers, as_shares, check_positive
 from irolib.domains import Domains
+from irolib.linear_risks import Array, LinearRisks
+from irolib.risk import tail_weights
 
-Array = np.ndarray
-Derivatives = Callable[[Array, Array], tuple[Array, Array, Array]]
-ROUNDINGS = 10.0 ** -np.arange(1, 9, 1.5)  # as shares of the starting CVaR
-
-
-def squared_derivatives(z: Array, y: Array) -> tuple[Array, Array, Array]:
-    """The squared error of outputs z, and its first two derivatives."""
-    return (z - y) ** 2, 2 * (z - y), np.full_like(z, 2)
+TOLERANCE = 1e-9  # of the gap to the optimum, as a share of the optimum
+MOST_STEPS = 200
+CHUNK = 2**24  # numbers in one batch of levels; this bounds the memory
 
 
-def logistic_derivatives(z: Array, y: Array) -> tuple[Array, Array, Array]:
-    """The cross-entropy of logits z, and its first two derivatives."""
-    p = expit(z)
-    return np.logaddexp(0, z) - y * z, p - y, p * (1 - p)
+def solve_linear(
+    data: Domains,
+    levels: Array,
+    *,
+    bias: bool = True,
+    loss: str = "squared",
+    alpha: float = 0.0,
+    shares: Numbers | None = None,
+) -> tuple[Array, Array]:
+    """Minimise CVaR plus `alpha` times the sum of the squared slopes, at each level.
 
-
-def solve_linear(data: Domains, levels: Array, bias: bool, loss: Derivatives) -> Array:
-    """Find the best coefficients at each level: shape (m, features + bias)."""
-    X, y = data.X.cpu().double().numpy(), data.y.cpu().double().numpy()
-    index, sizes = data.index.cpu().numpy(), data.sizes.cpu().numpy()
-    X = np.column_stack([X, np.ones(len(X))]) if bias else X
-    average = csr_array((1 / sizes[index], (index, np.arange(len(X)))))
-    whiten = _whitening(X)
-    if loss is squared_derivatives:
-        # Start from least squares, and measure the rest in units of its residual.
-        start = np.linalg.lstsq(X @ whiten, y)[0]
-        y = y - X @ whiten @ start
-        unit = y.std() + abs(y.mean()) or 1.0
-    else:
-        start, unit = np.zeros(whiten.shape[1]), 1.0
-    X, y, theta, solutions = X @ whiten, y / unit, np.zeros_like(start), []
-    for lam in levels:
-        tail = max(1.0, len(sizes) * (1 - lam))
-        theta = _solve_level(X, y, average, loss, tail, theta)
-        solutions.append(whiten @ (start + unit * theta))
-    return np.array(solutions)
-
-
-def _whitening(X: Array) -> Array:
-    """Find W that makes X @ W orthonormal on average, dropping redundant columns."""
-    scale = np.sqrt((X**2).mean(axis=0))
-    scale[scale == 0] = 1
-    _, values, vectors = np.linalg.svd(X / scale / np.sqrt(len(X)), full_matrices=False)
-    keep = values > 1e-6 * values[0]  # below this is float32's rounding
-    return vectors[keep].T / values[keep] / scale[:, None]
-
-
-def _solve_level(
-    X: Array, y: Array, average: csr_array, loss: Derivatives, tail: float, theta: Array
-) -> Array:
-    risks = average @ loss(X @ theta, y)[0]
-    t = np.sort(risks)[-int(np.ceil(tail))]
-    point, scale = np.append(theta, t), risks.max() or 1.0
-
-    def derivatives(point: Array, rounding: float) -> tuple[float, Array, Array]:
-        value, slope, bend = loss(X @ point[:-1], y)
-        excess = average @ value - point[-1]
-        jacobian = np.column_stack(
-            [average @ (X * slope[:, None]), -np.ones(len(excess))]
+    Returns the coefficients, of shape (m, features + bias), and their risks, (m, d).
+    It warns if it cannot show that it has reached the optimum.
+    """
+    check_positive(alpha, "alpha", or_zero=True)
+    d = data.n_domains
+    prior = as_shares(np.ones(d) if shares is None else shares, d).numpy()
+    problem = LinearRisks(data, prior, bias, loss, alpha)
+    size = (d + problem.width) * (problem.width + 1)
+    batches = np.array_split(levels, min(len(levels), 1 + len(levels) * size // CHUNK))
+    solved = (_follow_the_path(problem, prior, batch) for batch in batches)
+    theta, risks, gaps = map(np.concatenate, zip(*solved, strict=True))
+    if not gaps.max() <= 1000 * TOLERANCE:
+        warnings.warn(
+            f"the linear solver has not converged: at λ = {levels[gaps.argmax()]:.3g} "
+            f"its CVaR may be {gaps.max():.1g} above the optimum. Nearly "
+            "separable classes are the usual cause",
+            RuntimeWarning,
+            stacklevel=3,
         )
-        root = np.hypot(excess, rounding)  # max(e, 0) is nearly (e + root) / 2
-        weights = (1 + excess / root) / (2 * tail)
-        gradient = weights @ jacobian
-        gradient[-1] += 1
-        hessian = (jacobian.T * rounding**2 / root**3) @ jacobian / (2 * tail)
-        hessian[:-1, :-1] += (X.T * (bend * (average.T @ weights))) @ X
-        return point[-1] + (excess + root).sum() / (2 * tail), gradient, hessian
+    return problem.in_given_units(theta, risks)
 
-    for rounding in scale * ROUNDINGS:
-        point = minimize(
-            lambda point, rounding: derivatives(point, rounding)[:2],
-            point,
-            args=(rounding,),
-            jac=True,
-            hess=lambda point, rounding: derivatives(point, rounding)[2],
-            method="trust-exact",
-            options={"gtol": 1e-6},
-        ).x
-    return point[:-1]
+
+class Point(NamedTuple):
+    """Where the search is, with one row for each level; or a step from there."""
+
+    theta: Array
+    t: Array
+    weight: Array  # at the solution, weight * slack is 0
+    slack: Array  # how far t + excess lies above the risk
+    room: Array  # cap - weight; at the solution, room * excess is 0
+    excess: Array
+
+
+def _follow_the_path(
+    problem: LinearRisks, shares: Array, levels: Array
+) -> tuple[Array, Array, Array]:
+    """Give each level's best coefficients, their risks and their gap to the optimum."""
+    # At λ = 0 the weights could not move, so we leave them a sliver of room. No weight
+    # exceeds 1, so all caps above that are alike.
+    caps = shares / (1 - levels[:, None]).clip(shares / 2, 1 - 1e-10)
+    ones, theta = np.ones_like(caps), np.zeros((len(levels), problem.width))
+    at = Point(theta.copy(), 0 * ones[:, :1], shares * ones, ones, caps - shares, ones)
+    best_risks, gaps = 0 * ones, np.full(len(levels), np.inf)
+    left = np.arange(len(levels))  # those still to be solved
+
+    for _ in range(MOST_STEPS):
+        risks, jacobian, gradient, hessian = problem.derivatives(at.theta, at.weight)
+        gap = _gap(risks, levels[left], shares, at.weight, gradient, hessian)
+        new = gap < gaps[left]
+        theta[left[new]], best_risks[left[new]] = at.theta[new], risks[new]
+        gaps[left[new]] = gap[new]
+        going = gap > TOLERANCE
+        if not going.any():
+            break
+        step = _newton_step(at, gap, risks, jacobian, gradient, hessian)
+
+        # Go most of the way to where one of the four positive parts would reach 0.
+        falls = [(-b / a).max(axis=1) for a, b in zip(at[2:], step[2:], strict=True)]
+        length = 0.97 / np.max(falls, axis=0).clip(min=0.97)[:, None]
+        for _ in range(0 if problem.squared else 30):
+            # The log loss can bend far more than its derivatives here foretell.
+            move = (length * step.theta)[..., None]
+            bend = problem.risks(at.theta + move[..., 0]) - risks
+            bend -= (jacobian @ move)[..., 0]
+            foretold = (move.mT @ hessian @ move)[:, 0, 0] / 2
+            overshoot = (caps[left] * (bend - at.slack).clip(min=0)).sum(axis=1)
+            too_long = (at.weight * bend).sum(axis=1) > 1.5 * foretold + 1e-12
+            too_long |= overshoot > gap.clip(max=1)
+            if not too_long.any():
+                break
+            length[too_long] /= 2
+        at = Point(*((a + length * b)[going] for a, b in zip(at, step, strict=True)))
+        left = left[going]
+    return theta, best_risks, gaps
+
+
+def _newton_step(
+    at: Point,
+    gap: Array,
+    risks: Array,
+    jacobian: Array,
+    gradient: Array,
+    hessian: Array,
+) -> Point:
+    """Aim for the point of the path at which every one of the products is mu."""
+    products = (at.weight * at.slack + at.room * at.excess).mean(1, keepdims=True) / 2
+    # mu must not run ahead of the gap, or the weights freeze before they are right.
+    mu = (gap[:, None] / (4 * risks.shape[1])).clip(0.15 * products, products)
+    miss = risks - at.t + mu / at.weight - mu / at.room
+    stiffness = 1 / (at.slack / at.weight + at.excess / at.room)
+
+    # The step in t keeps the weights' sum at 1, which centres these two.
+    pull = (stiffness / stiffness.sum(axis=1, keepdims=True))[:, None]
+    mean_slope, mean_miss = pull @ jacobian, pull @ miss[..., None]
+    jacobian, miss = jacobian - mean_slope, miss[..., None] - mean_miss
+    stiff = (jacobian * stiffness[..., None]).mT
+    theta = -_solve(hessian + stiff @ jacobian, gradient[..., None] + stiff @ miss)
+    t = (mean_miss + mean_slope @ theta)[..., 0]
+    weight = stiffness * (miss + jacobian @ theta)[..., 0]
+    slack = (mu - at.slack * weight) / at.weight - at.slack
+    excess = (mu + at.excess * weight) / at.room - at.excess
+    return Point(theta[..., 0], t, weight, slack, -weight, excess)
+
+
+def _gap(
+    risks: Array,
+    levels: Array,
+    shares: Array,
+    weight: Array,
+    gradient: Array,
+    hessian: Array,
+) -> Array:
+    """Say how far CVaR is above the least weighted risk, which no model can beat.
+
+    Newton's estimate of the least is exact for the squared loss.
+    """
+    given = (torch.from_numpy(array) for array in (risks, levels, shares))
+    cvar = (tail_weights(*given).numpy() * risks).sum(axis=1)
+    descent = (gradient[:, None] @ _solve(hessian, gradient[..., None]))[:, 0, 0] / 2
+    return (cvar - (weight * risks).sum(axis=1) + descent) / cvar.clip(min=1)
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    """Solve a batch of systems, which rounding may have made singular."""
+    size = matrix.diagonal(axis1=1, axis2=2).max(axis=1, initial=1e-12)[:, None, None]
+    return np.linalg.solve(matrix + 1e-14 * size * np.eye(matrix.shape[1]), vector)

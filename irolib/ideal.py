@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from irolib.checks import Numbers, as_levels
-from irolib.compression import compress
-from irolib.convex import logistic_derivatives, solve_linear, squared_derivatives
+from irolib.convex import solve_linear
 from irolib.domains import Domains
 from irolib.evaluation import cvar_curve
 from irolib.levels import level_grid
 from irolib.losses import Loss, check_targets, get_loss
 from irolib.models import HyperLinear
+from irolib.risk import cvar
 from irolib.scalarisation import PointMass
 from irolib.training import fit
 
@@ -30,6 +30,7 @@ class Ideal(nn.Module):
     models : sequence of Module
     cvar : Tensor of shape (m,)
         The ideal curve: each model's CVaR, at its level, on the data it was made from.
+        It is measured, unless it is given as `curve`.
     loss : str or callable
     """
 
@@ -39,10 +40,14 @@ class Ideal(nn.Module):
         levels: Tensor,
         data: Domains,
         loss: str | Loss,
+        *,
+        curve: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.models, self.levels, self.loss = nn.ModuleList(models), levels, loss
-        self.cvar = cvar_curve(self, data, levels, loss=loss)
+        self.cvar = (
+            cvar_curve(self, data, levels, loss=loss) if curve is None else curve
+        )
 
     def forward(self, x: Tensor, lam: Tensor | float) -> Tensor:
         nearest = int((self.levels - float(lam)).abs().argmin())
@@ -58,7 +63,8 @@ def ideal_linear(
 ) -> Ideal:
     """Solve for the best linear model at each level.
 
-    The problem is convex, and is solved to about six digits.
+    The problem is convex, and is solved to about nine digits. A warning says if it
+    falls short of six.
 
     Parameters
     ----------
@@ -77,22 +83,22 @@ def ideal_linear(
     >>> ideal_linear(data, [0, 1], bias=False).cvar.round(decimals=4).tolist()
     [2.0, 2.25]
     """
-    losses = {"squared": squared_derivatives, "cross_entropy": logistic_derivatives}
+    losses = ["squared", "cross_entropy"]
     if loss not in losses or data.X.ndim != 2 or data.y.ndim != 1:
         raise ValueError(
             f"ideal_linear needs a table X, one target a row, and a loss in "
-            f"{list(losses)}; for anything else use ideal_trained"
+            f"{losses}; for anything else use ideal_trained"
         )
     check_targets(get_loss(loss), data.y, n_outputs=1)
     levels = _levels(data, levels)
-    rows = compress(data) if loss == "squared" else data
+    solutions, risks = solve_linear(data, levels.numpy(), bias=bias, loss=loss)
     models = []
-    for coefficients in solve_linear(rows, levels.numpy(), bias, losses[loss]):
+    for coefficients in solutions:
         model = HyperLinear(data.X.shape[1], bias=bias, knots=1).double()
         with torch.no_grad():
             model.curve.shared.copy_(torch.from_numpy(coefficients))
         models.append(model.requires_grad_(False))
-    return Ideal(models, levels, data, loss)
+    return Ideal(models, levels, data, loss, curve=cvar(risks, levels))
 
 
 def ideal_trained(
