@@ -88,6 +88,14 @@ class HyperLinear(nn.Module):
             (n_outputs, n_features + self.has_bias), n_domains, knots
         )
 
+    @property
+    def linear_in_x(self) -> bool:
+        """Tells `fit` that a few rows can stand in for a domain's many."""
+        hooked = self._forward_hooks or self._forward_pre_hooks
+        return type(self).forward is HyperLinear.forward and not hooked
+
+    reads_raw_columns = linear_in_x  # so `fit` can warn of their scale
+
     def coefficients(self, lam: Tensor | float) -> Tensor:
         """Give one row for each output: its weights, then its intercept if any."""
         return self.curve(lam)
@@ -155,6 +163,11 @@ class FiLMMLP(nn.Module):
             LevelCurve((2, width), n_domains, knots)
             for width in hidden[len(hidden) - film_layers :]
         )
+
+    @property
+    def reads_raw_columns(self) -> bool:
+        """Tells `fit` to warn of badly scaled data."""
+        return type(self).forward is FiLMMLP.forward
 
     def forward(self, x: Tensor, lam: Tensor | float) -> Tensor:
         _check_width(x, self.n_features)

@@ -60,5 +60,10 @@ class CVaR:
     def __post_init__(self) -> None:
         check_positive(self.variance, "variance", or_zero=True)
 
+    @property
+    def needs_only_risks(self) -> bool:
+        """Tells `fit` that any rows with the same risks will do."""
+        return type(self).__call__ is CVaR.__call__
+
     def __call__(self, forward: Forward) -> Tensor:
         return tail_mean(forward.risks, forward.lam, self.variance)

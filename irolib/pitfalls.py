@@ -5,10 +5,9 @@ import warnings
 from torch import nn
 
 from irolib.domains import Domains
-from irolib.levels import level_grid
 from irolib.losses import Loss, squared
-from irolib.models import FiLMMLP, HyperLinear, LevelCurve
-from irolib.scalarisation import EvenGrid, MinNorm, Scalarisation
+from irolib.models import LevelCurve
+from irolib.scalarisation import Scalarisation
 
 LARGEST_X, LARGEST_Y = 100, 30  # root mean squares that the default steps can handle
 CALLER = 4  # frames from here to the user's line: past fit, and past its decorator
@@ -16,7 +15,7 @@ CALLER = 4  # frames from here to the user's line: past fit, and past its decora
 
 def warn_of_scale(model: nn.Module, data: Domains, loss: Loss) -> None:
     """Warn of a column so far from scale 1 that the default steps do not suit it."""
-    if type(model) not in (HyperLinear, FiLMMLP):
+    if not getattr(model, "reads_raw_columns", False):
         return  # another model may rescale for itself
     columns = [("X", data.X, LARGEST_X), ("y", data.y, LARGEST_Y)]
     for name, rows, limit in columns if loss is squared else columns[:1]:
@@ -32,21 +31,21 @@ def warn_of_scale(model: nn.Module, data: Domains, loss: Loss) -> None:
 
 def warn_of_missed_knots(model: nn.Module, data: Domains, q: Scalarisation) -> None:
     """Warn if some knot has no level of the grid near it."""
-    if not isinstance(q, MinNorm | EvenGrid):
+    grid = q._grid(data.n_domains)
+    if grid is None:
         return
-    grid = level_grid(data.n_domains, q.n_levels)[:, None]
     for curve in model.modules():
         if not isinstance(curve, LevelCurve):
             continue
-        reach = curve.blend(grid).amax(dim=0)
+        reach = curve.blend(grid[:, None]).amax(dim=0)
         if (reach < 1e-3).any():  # a level on one knot reaches the next by rounding
             cure = (
                 "give the model n_domains"
-                if curve.n_domains is None and q.n_levels >= len(reach)
+                if curve.n_domains is None and len(grid) >= len(reach)
                 else "use more levels or fewer knots"
             )
             warnings.warn(
-                f"the grid of {q.n_levels} levels misses some of the model's "
+                f"the grid of {len(grid)} levels misses some of the model's "
                 f"{len(reach)} knots, which will learn nothing: {cure}",
                 stacklevel=CALLER,
             )

@@ -1,5 +1,7 @@
 """Conditional value at risk (CVaR): the mean risk of the worst domains."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -103,16 +105,16 @@ def cvar_plus_variance(risks: Numbers, lam: Numbers, weight: float = 1.0) -> Ten
 def tail_weights(risks: Tensor, lam: Tensor, shares: Tensor | None = None) -> Tensor:
     """:func:`cvar_weights` without the checks."""
     worst_first = risks.argsort(dim=-1, descending=True, stable=True)
-    if shares is None:
-        sizes = torch.ones(risks.shape[-1], dtype=lam.dtype, device=lam.device)
-    else:  # in units of the smallest domain, so that equal shares are all 1
-        sizes, order = torch.broadcast_tensors(
-            shares.to(lam.device), worst_first.to(lam.device)
-        )
-        sizes = (sizes / sizes.amin(-1, keepdim=True)).gather(-1, order)
-    tail = (sizes.sum(-1) * (1 - lam)).clamp(min=1)[..., None]  # how many domains count
-    room = (tail - (sizes.cumsum(-1) - sizes)).clamp(min=0)
-    by_rank = (room.clamp(max=sizes) / tail).to(risks)
+    d, device = risks.shape[-1], lam.device
+    # Sizes are in units of the smallest domain, so that equal shares are all 1.
+    size: Any = 1
+    before, total = torch.arange(d, device=device), d
+    if shares is not None:
+        size, order = torch.broadcast_tensors(shares.to(device), worst_first.to(device))
+        size = (size / size.amin(-1, keepdim=True)).gather(-1, order)
+        before, total = size.cumsum(-1) - size, size.sum(-1)
+    tail = (total * (1 - lam)).clamp(min=1)[..., None]  # how many domains count
+    by_rank = ((tail - before).clamp(0 * size, size) / tail).to(risks)
     by_rank, worst_first = torch.broadcast_tensors(by_rank, worst_first)
     return torch.zeros_like(by_rank).scatter(-1, worst_first, by_rank)
 

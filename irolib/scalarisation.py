@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -11,9 +11,6 @@ from irolib.checks import as_levels, check_count, check_positive, check_share
 from irolib.levels import level_grid
 from irolib.minnorm import min_norm_weights
 from irolib.problem import Problem
-
-if TYPE_CHECKING:
-    from irolib.ideal import Ideal
 
 SMALL_MODEL = 2_000  # parameters; up to here a search at every step is cheap
 LARGE_MODEL_SEARCH_EVERY = 30
@@ -45,6 +42,10 @@ class Scalarisation(ABC):
         """Give the fixed levels whose mean CVaR scores held-out rows."""
         return level_grid(n_domains)
 
+    def _grid(self, n_domains: int) -> Tensor | None:
+        """Give the levels of a rule that means to serve all levels from a fixed few."""
+        return None
+
 
 @dataclass
 class PointMass(Scalarisation):
@@ -72,7 +73,10 @@ class EvenGrid(Scalarisation):
         check_count(self.n_levels, "n_levels", least=2)
 
     def choose(self, problem: Problem) -> Choice:
-        return evenly(level_grid(problem.data.n_domains, self.n_levels))
+        return evenly(self._grid(problem.data.n_domains))
+
+    def _grid(self, n_domains: int) -> Tensor:
+        return level_grid(n_domains, self.n_levels)
 
 
 @dataclass
@@ -104,7 +108,7 @@ class MinNorm(Scalarisation):
 
     def choose(self, problem: Problem) -> Choice:
         if problem.step % self._interval(problem) == 0:
-            levels = level_grid(problem.data.n_domains, self.n_levels)
+            levels = self._grid(problem.data.n_domains)
             jacobian = problem.jacobian(levels).cpu().double()
             gram = jacobian @ jacobian.T
             if not gram.isfinite().all():
@@ -112,10 +116,20 @@ class MinNorm(Scalarisation):
             self._choice = Choice(levels, min_norm_weights(gram, self.floor))
         return self._choice
 
+    def _grid(self, n_domains: int) -> Tensor:
+        return level_grid(n_domains, self.n_levels)
+
     def _interval(self, problem: Problem) -> int:
         size = sum(p.numel() for p in problem.parameters.values())
         exact = self.floor == 0 or size <= SMALL_MODEL
         return self.every or (1 if exact else LARGE_MODEL_SEARCH_EVERY)
+
+
+class Curve(Protocol):
+    """A CVaR for each of some levels, such as an :class:`Ideal` has."""
+
+    levels: Tensor
+    cvar: Tensor
 
 
 @dataclass
@@ -132,7 +146,7 @@ class MinimaxRegret(Scalarisation):
         Each step scales a weight by ``exp(rate * regret / largest regret)``.
     """
 
-    ideal: "Ideal"
+    ideal: Curve
     rate: float = 0.03
 
     def __post_init__(self) -> None:

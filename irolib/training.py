@@ -1,6 +1,7 @@
 """The one training loop. Every learner in the book is a model, a Q and an objective."""
 
 from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Any
 
 import torch
@@ -15,7 +16,6 @@ from irolib.domains import Domains
 from irolib.evaluation import cvar_curve, predict
 from irolib.history import History, Recorder
 from irolib.losses import Loss, check_targets, get_loss, squared
-from irolib.models import HyperLinear
 from irolib.objectives import CVaR, Objective
 from irolib.pitfalls import warn_of_missed_knots, warn_of_scale
 from irolib.problem import Problem
@@ -120,7 +120,7 @@ def fit(
         warn_of_scale(model, data, problem.loss)
     optimizer, schedule = _optimizer(problem, optimizer, lr, steps)
     record = Recorder(model, steps, _scorer(problem, q, validation, score), patience)
-    all_rows = problem.data
+    all_rows, needs_closure = problem.data, _needs_closure(optimizer)
 
     with seeded(seed, all_rows.X.device), mode(model, training=True), record:
         for step in trange(steps, disable=not progress, desc="fit", leave=False):
@@ -132,7 +132,7 @@ def fit(
             if record.step(choice, values) <= tolerance:  # Algorithm 1: |v| <= ε
                 record.stopped = "tolerance"
                 break
-            optimizer.step(_closure(optimizer, problem, choice))
+            optimizer.step(_closure(problem, choice) if needs_closure else None)
 
             if schedule:
                 schedule.step()
@@ -153,11 +153,14 @@ def _backward(problem: Problem, choice: Choice) -> tuple[Tensor, Tensor]:
     return mean.detach(), values.detach()
 
 
-def _closure(optimizer: Optimizer, problem: Problem, choice: Choice) -> Any:
-    """L-BFGS alone evaluates the objective again within a step."""
-    if isinstance(optimizer, torch.optim.LBFGS):
-        return lambda: _backward(problem, choice)[0]
-    return None
+def _closure(problem: Problem, choice: Choice) -> Any:
+    return lambda: _backward(problem, choice)[0]
+
+
+def _needs_closure(optimizer: Optimizer) -> bool:
+    """Some, such as L-BFGS, must evaluate the objective again within a step."""
+    closure = signature(type(optimizer).step).parameters.get("closure")
+    return closure is not None and closure.default is Parameter.empty
 
 
 def _check_options(q: object, steps: int, batch_size: int | None, tol: float) -> None:
@@ -181,8 +184,12 @@ def _problem(
             f"data must be Domains(X, y, labels), got {type(data).__name__}"
         )
     check_targets(loss, data.y, n_outputs=predict(model, data.X[:2], 0)[0].numel())
-    least_squares = type(model) is HyperLinear and loss is squared
-    if least_squares and type(objective) is CVaR and batch_size is None:
+    least_squares = getattr(model, "linear_in_x", False) and loss is squared
+    if (
+        least_squares
+        and getattr(objective, "needs_only_risks", False)
+        and not batch_size
+    ):
         data = compress(data)
     problem = Problem(model, data.to(*placement(model)), loss, objective)
     if not problem.parameters:

@@ -215,14 +215,14 @@ def test_bad_options_are_named(data, options, message):
         fit(HyperLinear(1, 10), data, **options)
 
 
-# Without a GPU there is nothing to skip: the case does not exist.
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
-def test_a_device_gives_the_same_model(data, device):
-    here, there = (FiLMMLP(1, 10, hidden=(8,)).double() for _ in range(2))
-    fit(here, data, steps=5, batch_size=9, validation=data)
-    fit(there, data, steps=5, batch_size=9, validation=data, device=device)
-    assert next(there.parameters()).device.type == device
-    torch.testing.assert_close(predict(there, data.X, 1), predict(here, data.X, 1))
+if torch.cuda.is_available():  # without a GPU there is nothing to compare, or to skip
+
+    def test_a_gpu_gives_the_same_model(data):
+        here, there = (FiLMMLP(1, 10, hidden=(8,)).double() for _ in range(2))
+        fit(here, data, steps=5, batch_size=9, validation=data)
+        fit(there, data, steps=5, batch_size=9, validation=data, device="cuda")
+        assert next(there.parameters()).is_cuda
+        torch.testing.assert_close(predict(there, data.X, 1), predict(here, data.X, 1))
 
 
 def test_no_tensor_of_a_step_stays_on_the_cpu(data):
@@ -241,3 +241,42 @@ def test_fit_works_inside_no_grad(data):
     with torch.no_grad():
         fit(model, data, steps=1)
     assert weights(model).any()
+
+
+class Renamed(irolib.HyperLinear):
+    pass
+
+
+class Bent(irolib.HyperLinear):
+    def forward(self, x, lam):
+        return super().forward(x.square(), lam)
+
+
+class Nosy(irolib.CVaR):
+    def __call__(self, forward):
+        return super().__call__(forward) + forward.outputs.abs().mean()
+
+
+def hooked():
+    model = irolib.HyperLinear(1, 10)
+    model.register_forward_hook(lambda _, __, outputs: outputs.tanh())
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "objective", "n_rows"),
+    [
+        (Renamed(1, 10), None, 30),
+        (Bent(1, 10), None, 300),
+        (hooked(), None, 300),
+        (irolib.HyperLinear(1, 10), Nosy(), 300),
+    ],
+)
+def test_rows_are_compressed_only_where_that_is_exact(model, objective, n_rows):
+    class Watch(irolib.EvenGrid):
+        def choose(self, problem):
+            self.n_rows = len(problem.data)
+            return super().choose(problem)
+
+    irolib.fit(model, clinics(), q := Watch(), steps=1, objective=objective)
+    assert q.n_rows == n_rows
