@@ -1,9 +1,12 @@
 """The benchmark compares like with like. Nothing here is timed."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 
 import irolib
-from irolib.benchmark import __main__ as command
 from irolib.benchmark import cases
 from irolib.benchmark.measure import measure
 from irolib.datasets import clinics
@@ -21,12 +24,8 @@ def test_our_norm_is_no_larger_than_torchjds():
     assert 0 <= ours <= cases.min_norm("TorchJD", "linear")() + 1e-6
 
 
-def test_the_command_prints_markdown(monkeypatch, capsys):
-    def section():
-        """Title"""
-        yield from (["a", "b"], ["1", "2"])
-
-    monkeypatch.setitem(command.SECTIONS, "loop", section)
-    monkeypatch.setattr(command.os, "environ", {})
-    command.main(["--only", "loop"])
-    assert "**Title**\n\n| a | b |\n|---|---|\n| 1 | 2 |" in capsys.readouterr().out
+def test_the_command_prints_markdown():
+    command = [sys.executable, "-m", "irolib.benchmark", "--only", "waits"]
+    printed = subprocess.check_output(command, text=True)
+    assert "**What a reader waits for**\n\n| Wait | ms |\n|---|---|\n" in printed
+    assert len(re.findall(r"\| [\d.]+ \|\n", printed)) == 4

@@ -15,6 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     names = parser.parse_args(arguments).only
     for name, package in [
         ("torchjd", "torchjd"),
+        ("solver", "sklearn"),
         ("tables", "sklearn"),
         ("waits", "ipywidgets"),
     ]:

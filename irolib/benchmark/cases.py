@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 
 import irolib
 from irolib.benchmark.measure import Work
@@ -28,15 +29,17 @@ def digits_problem(film_layers: int = 1) -> irolib.Problem:
     return irolib.Problem(model, coloured_mnist(n_rows=256), cross_entropy)
 
 
-def plain_step(model: nn.Module, data: irolib.Domains, levels: Tensor) -> Work:
+def plain_step(model: irolib.HyperLinear, data: irolib.Domains, levels: Tensor) -> Work:
     """IRO's direction as one would first write it: a loop over levels and domains."""
-    domains = [(data.X[rows], data.y[rows]) for rows in data.rows_by_domain()]
+    X = torch.column_stack([data.X, torch.ones(len(data), int(model.has_bias))])
+    domains = [(X[rows], data.y[rows]) for rows in data.rows_by_domain()]
     parameters = list(model.parameters())
 
     def direction() -> Tensor:
         gradients = []
         for lam in levels.tolist():
-            risks = [(model(x, lam)[:, 0] - y).square().mean() for x, y in domains]
+            weights = model.coefficients(lam)[0]  # once, and not for each domain
+            risks = [mse_loss(x @ weights, y) for x, y in domains]
             parts = torch.autograd.grad(
                 irolib.cvar(torch.stack(risks), lam), parameters
             )
@@ -49,12 +52,27 @@ def plain_step(model: nn.Module, data: irolib.Domains, levels: Tensor) -> Work:
 
 def slopes_loop(n_levels: int) -> Work:
     problem = slopes_problem(n_levels)
+    assert isinstance(problem.model, irolib.HyperLinear)
     return plain_step(problem.model, problem.data, irolib.level_grid(250, n_levels))
 
 
 def slopes_fit(n_levels: int, steps: int) -> Work:
     problem, q = slopes_problem(n_levels), irolib.MinNorm(n_levels=n_levels)
     return lambda: len(irolib.fit(problem.model, problem.data, q, steps=steps))
+
+
+def linear_solve(solver: str, n_domains: int, n_rows: int, n_features: int) -> Work:
+    """Domains whose slopes and noise differ, from arrays in memory to coefficients."""
+    from sklearn.linear_model import Ridge
+
+    rng, labels = np.random.default_rng(0), np.arange(n_domains).repeat(n_rows)
+    X = rng.normal(size=(len(labels), n_features))
+    slopes = rng.normal(1, 0.3, (n_domains, n_features))[labels]
+    y = rng.normal((X * slopes).sum(axis=1), rng.uniform(0.1, 2, n_domains)[labels])
+    if solver == "Ridge":
+        return lambda: len(Ridge().fit(X, y).coef_)
+    data, levels = irolib.Domains(X, y, labels), irolib.level_grid(n_domains, 21)
+    return lambda: len(irolib.ideal_linear(data, levels).cvar)
 
 
 def digits_fit(q: Scalarisation, steps: int) -> Work:

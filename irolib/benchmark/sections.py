@@ -33,6 +33,26 @@ def loop() -> Rows:
             yield [f"{name}, {n_levels} levels", _ms(step), ratio, f"{run.peak:.0f}"]
 
 
+def solver() -> Rows:
+    """`ideal_linear` on 21 levels, beside one fit of scikit-learn's `Ridge`"""
+    yield ["Domains × rows × features", "ms", "In `Ridge` fits", "Added MB"]
+    for size in [
+        (42, 140, 19),  # the shape of the Parkinson's table
+        (100, 100, 20),
+        (100, 1000, 20),
+        (1000, 100, 20),
+        (1000, 1000, 20),
+        (40, 250, 100),
+    ]:
+        ours, ridge = (
+            measure(cases.linear_solve, name, *size, repeats=5)
+            for name in ("irolib", "Ridge")
+        )
+        ratio = f"{ours.seconds / ridge.seconds:.0f}"
+        shape = " × ".join(f"{n:,}" for n in size)
+        yield [shape, _ms(ours.seconds), ratio, f"{ours.added:.0f}"]
+
+
 def digits() -> Rows:
     """A step on Coloured MNIST: 2,560 images, and two hidden layers of 128"""
     yield ["Learner", "ms", "In ERM steps", "Peak MB"]
@@ -131,7 +151,7 @@ def drags() -> Rows:
 
 
 SECTIONS = {
-    f.__name__: f for f in (loop, digits, torchjd, growth, tables, waits, drags)
+    f.__name__: f for f in (loop, solver, digits, torchjd, growth, tables, waits, drags)
 }
 GROWTH = ["Seconds", "Time ratio", "Added MB", "Memory ratio", "Peak MB"]
 
