@@ -53,7 +53,7 @@ function answerForm(exercise, parts) {
     input.oninput = () => verdict.replaceChildren();
     return () => {
       verdict.value = judge(part, input.value);
-      verdict.classList.toggle("iro-right", verdict.value === "Right.");
+      verdict.dataset.verdict = verdict.value;
     };
   });
   form.appendChild(document.createElement("button")).textContent = "Check";

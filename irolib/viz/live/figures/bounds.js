@@ -131,7 +131,7 @@ export const figure = {
       n_bad: Math.min(n_bad, n),
     }));
     stage.slider("Bad domains", linspace(0, d, d + 1), n_bad, (n) => ({ n_bad: n }));
-    stage.button("Log grid", () => ({ spacing: "log" }), {
+    stage.button("Even in u", () => ({ spacing: "log" }), {
       pressed: spacing === "log",
     });
     stage.button("Even in λ", () => ({ spacing: "even" }), {
@@ -142,7 +142,7 @@ export const figure = {
     const key = [
       ["Steady", { colour: "guide" }],
       ["Uneven", { colour: "tail" }],
-      ["Guesser", { colour: "other" }],
+      ["Guesser", { colour: "other", dashed: true }],
     ];
     const scores = stage.panel({
       title: "The truth (lines), and estimates (dots)",
@@ -155,7 +155,7 @@ export const figure = {
         .slice(0, 12)
         .flatMap((run) => run.map((y, j) => [levels[j], y]));
       scores.curve(OPERATORS, truth, key[f][1]);
-      scores.dots(some, { ...key[f][1], width: 4, opacity: 0.55 });
+      scores.dots(some, { ...key[f][1], width: 4, opacity: 0.55, dashed: false });
     }
     scores.handle({
       label: "The steady classifier's error rate",
@@ -168,8 +168,8 @@ export const figure = {
     const losses = stage.panel({
       title: "Regret: worst of 200 runs, and bounds",
       key: [
-        ["Seen", { colour: "model" }],
-        ["Our bound", { colour: "domain", width: 7 }],
+        ["Measured", { colour: "model" }],
+        ["Bound", { colour: "domain", width: 7 }],
         ["Eq. 11", { dashed: true, width: 1.5 }],
       ],
       x: LEVEL_AXIS,

@@ -56,7 +56,7 @@ export const figure = {
     );
     const setNoise = (/** @type {number} */ x) => ({ noise: noise.with(3, x) });
     stage.slider(
-      "Fourth noise",
+      "Noise in domain 4",
       linspace(0, 50, 51),
       noise[3],
       setNoise,

@@ -157,6 +157,7 @@ export const figure = {
     panel.curve(xs, regrets, { colour: "tail" });
 
     if (regrets[worst] < 1e-9) return "The model is ideal at every level.";
+    if (regrets[worst] < 1e-3) return "The maximum regret is below 0.001.";
     return `The maximum regret is ${number(regrets[worst])}, at λ = ${brief(levels[worst])}. \
 There the tail is ${brief(tailSize(levels[worst], d))} of the ${d} domains.`;
   },
