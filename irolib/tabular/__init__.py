@@ -1,11 +1,11 @@
 """Imprecise learning on an analyst's own table."""
 
-from irolib.tabular.choosing import describe_level
-from irolib.tabular.estimators import IROClassifier, IRORegressor, load
-from irolib.tabular.questionnaire import Questionnaire
-from irolib.tabular.reading import read_table
-from irolib.tabular.reporting import Report, operator_report
-from irolib.tabular.scores import domain_scores, mean_and_worst
+from irolib.tabular._choosing.choosing import describe_level
+from irolib.tabular._choosing.questionnaire import Questionnaire
+from irolib.tabular._model.estimators import IROClassifier, IRORegressor, load
+from irolib.tabular._model.scores import domain_scores, mean_and_worst
+from irolib.tabular._reading.reading import read_table
+from irolib.tabular._report.reporting import Report, operator_report
 
 __all__ = [
     "IROClassifier",

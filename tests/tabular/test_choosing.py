@@ -7,8 +7,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import irolib
-from irolib.tabular.choosing import ANSWERS, TOLERANCE, describe_level
-from irolib.tabular.questionnaire import LETTERS, Questionnaire
+from irolib.tabular._choosing.choosing import ANSWERS, TOLERANCE, describe_level
+from irolib.tabular._choosing.questionnaire import LETTERS, Questionnaire
 from irolib.viz.view import WIDGET
 
 SIZES = [2, 3, 12, 42, 1000]

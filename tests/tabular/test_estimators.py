@@ -20,10 +20,10 @@ from irolib.tabular import (
     IROClassifier,
     IRORegressor,
     domain_scores,
-    learning,
     read_table,
 )
-from irolib.tabular.weighting import weighted_cvar
+from irolib.tabular._model import learning
+from irolib.tabular._model.weighting import weighted_cvar
 
 
 def sites(sizes=(60, 60, 60, 60), slopes=(0, 0, 0, 3), seed=0):

@@ -9,7 +9,8 @@ import pytest
 from numpy import nan
 from pandas.testing import assert_frame_equal
 
-from irolib.tabular import limits, read_table
+from irolib.tabular import read_table
+from irolib.tabular._reading import limits
 
 CLEAN = "site,age,cost\nZürich,63,1234.5\nNA,NA,0.25\n007,41,-3\n"
 EXPECTED = pd.DataFrame(

@@ -8,7 +8,8 @@ import openpyxl
 import pytest
 from numpy import nan
 
-from irolib.tabular import limits, read_table
+from irolib.tabular import read_table
+from irolib.tabular._reading import limits
 
 SHEET = "xl/worksheets/sheet1.xml"
 ROWS = [["site", "x"], ["NA", 1.234], ["007", "NA"], ["A", 3]]

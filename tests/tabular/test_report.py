@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 import irolib
 from irolib.datasets import simulated_hospitals
 from irolib.tabular import IROClassifier, IRORegressor, operator_report
-from irolib.tabular.verdict import Wording, decide, new_domains_verdict
+from irolib.tabular._report.verdict import Wording, decide, new_domains_verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ODD_NAMES = ["<b>x</b>", "$5_a$", "=1+1", '"{{ 7*7 }}"']

@@ -10,7 +10,8 @@ from safetensors.numpy import save_file
 from sklearn.exceptions import NotFittedError
 
 from irolib.datasets import simulated_hospitals
-from irolib.tabular import IROClassifier, IRORegressor, load, saving
+from irolib.tabular import IROClassifier, IRORegressor, load
+from irolib.tabular._model import saving
 
 # Models of the simulated hospitals, and their answers when they were saved. They
 # stand for users' files, so they must never be written again.

@@ -14,10 +14,10 @@ from pathlib import Path
 import pandas as pd
 
 from irolib.checks import check_count
-from irolib.tabular.columns import look_alikes, to_frame
-from irolib.tabular.delimited import find_encoding, find_separator, text_rows
-from irolib.tabular.layout import find_table
-from irolib.tabular.workbook import is_workbook, workbook_rows
+from irolib.tabular._reading.columns import look_alikes, to_frame
+from irolib.tabular._reading.delimited import find_encoding, find_separator, text_rows
+from irolib.tabular._reading.layout import find_table
+from irolib.tabular._reading.workbook import is_workbook, workbook_rows
 
 
 def read_table(

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from sklearn.base import clone, is_classifier
 
-from irolib.tabular.inputs import as_numbers
-from irolib.tabular.scores import LEAST_PROBABILITY, losses_and_hits
-from irolib.tabular.weighting import tail_shares, weighted_cvar
+from irolib.tabular._model.inputs import as_numbers
+from irolib.tabular._model.scores import LEAST_PROBABILITY, losses_and_hits
+from irolib.tabular._model.weighting import tail_shares, weighted_cvar
 
 ROW_FOLDS = 3
 DRAWS = 1_000

@@ -20,8 +20,8 @@ from safetensors.numpy import save
 from sklearn.base import is_classifier
 
 from irolib.files import write_atomically
-from irolib.tabular.features import Features
-from irolib.tabular.learning import TableModel
+from irolib.tabular._model.features import Features
+from irolib.tabular._model.learning import TableModel
 
 FORMAT = "irolib.tabular"
 VERSION = 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TypeAlias
 
-from irolib.tabular.numerals import is_number
+from irolib.tabular._reading.numerals import is_number
 
 Row: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff\xad")

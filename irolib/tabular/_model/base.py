@@ -17,8 +17,8 @@ from irolib.checks import as_levels, check_count
 from irolib.domains import Domains
 from irolib.evaluation import predict
 from irolib.levels import level_grid
-from irolib.tabular.features import Features
-from irolib.tabular.inputs import (
+from irolib.tabular._model.features import Features
+from irolib.tabular._model.inputs import (
     as_frame,
     as_labels,
     as_target,
@@ -26,10 +26,15 @@ from irolib.tabular.inputs import (
     listed,
     number_labels,
 )
-from irolib.tabular.learning import TableModel, train
-from irolib.tabular.notes import column_notes, count_missing, domain_notes, target_notes
-from irolib.tabular.saving import write_estimator
-from irolib.tabular.weighting import domain_shares
+from irolib.tabular._model.learning import TableModel, train
+from irolib.tabular._model.notes import (
+    column_notes,
+    count_missing,
+    domain_notes,
+    target_notes,
+)
+from irolib.tabular._model.saving import write_estimator
+from irolib.tabular._model.weighting import domain_shares
 
 
 class TableEstimator(BaseEstimator):

@@ -12,16 +12,16 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 
-from irolib.tabular.base import TableEstimator
-from irolib.tabular.inputs import (
+from irolib.tabular._model.base import TableEstimator
+from irolib.tabular._model.inputs import (
     as_numbers,
     as_target,
     check_one_level,
     check_paired,
     listed,
 )
-from irolib.tabular.saving import read_estimator
-from irolib.tabular.scores import check_classes
+from irolib.tabular._model.saving import read_estimator
+from irolib.tabular._model.scores import check_classes
 
 
 class IRORegressor(RegressorMixin, TableEstimator):

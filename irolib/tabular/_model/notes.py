@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from irolib.tabular.features import Features, as_texts, is_empty
-from irolib.tabular.inputs import listed
+from irolib.tabular._model.features import Features, as_texts, is_empty
+from irolib.tabular._model.inputs import listed
 
 TINY_DOMAIN = 10  # rows
 STRAY_CATEGORY = 2  # rows

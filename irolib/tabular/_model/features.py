@@ -16,7 +16,7 @@ from pandas.api.types import infer_dtype, is_numeric_dtype
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from irolib.tabular.inputs import listed, rows_of
+from irolib.tabular._model.inputs import listed, rows_of
 
 FEW_CATEGORIES = 20  # up to here, all of a column's categories are learnt
 MAX_CATEGORIES = 100  # past it, the commonest of those that fill...

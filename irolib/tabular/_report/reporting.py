@@ -13,12 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 from irolib.checks import check_count
 from irolib.files import write_atomically
 from irolib.levels import level_grid
-from irolib.tabular.base import TableEstimator
-from irolib.tabular.inputs import as_labels, as_target, check_paired, number_labels
-from irolib.tabular.report_page import render
-from irolib.tabular.resampling import Study
-from irolib.tabular.scores import check_classes
-from irolib.tabular.verdict import (
+from irolib.tabular._model.base import TableEstimator
+from irolib.tabular._model.inputs import (
+    as_labels,
+    as_target,
+    check_paired,
+    number_labels,
+)
+from irolib.tabular._model.scores import check_classes
+from irolib.tabular._model.weighting import domain_shares, span_of
+from irolib.tabular._report.page import render
+from irolib.tabular._report.resampling import Study
+from irolib.tabular._report.verdict import (
     HEADLINES,
     Finding,
     Wording,
@@ -27,7 +33,6 @@ from irolib.tabular.verdict import (
     new_domains_verdict,
     no_skill_warning,
 )
-from irolib.tabular.weighting import domain_shares, span_of
 
 MOST_LEVELS = 21
 

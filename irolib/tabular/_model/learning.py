@@ -25,7 +25,7 @@ from irolib.objectives import Forward
 from irolib.problem import flatten_single_output
 from irolib.scalarisation import MinNorm, PointMass
 from irolib.state import seeded
-from irolib.tabular.weighting import span_of, weighted_cvar
+from irolib.tabular._model.weighting import span_of, weighted_cvar
 from irolib.training import fit
 
 KNOTS = 21  # training has one level at each

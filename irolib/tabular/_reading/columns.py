@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irolib.tabular import numerals
-from irolib.tabular.numerals import JOINT
-from irolib.tabular.rows import tidy
+from irolib.tabular._reading import numerals
+from irolib.tabular._reading.numerals import JOINT
+from irolib.tabular._reading.rows import tidy
 
 _BOOLEANS = {"true": True, "false": False}
 _LEADING_ZERO = re.compile(r"\n0\d")

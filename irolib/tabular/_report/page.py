@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from irolib import viz
-from irolib.tabular.verdict import WORTHWHILE
-from irolib.tabular.weighting import domain_shares, tail_shares
+from irolib.tabular._model.weighting import domain_shares, tail_shares
+from irolib.tabular._report.verdict import WORTHWHILE
 from irolib.viz.frames import NO_MATHS
 
 if TYPE_CHECKING:
-    from irolib.tabular.reporting import Report
+    from irolib.tabular._report.reporting import Report
 
 TEMPLATE = Path(__file__).with_name("report.html")
 MOST_BARS = 50

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from irolib.tabular.choosing import describe_level
+from irolib.tabular._choosing.choosing import describe_level
 
 WORTHWHILE = 0.05  # a fall in error below this share is no real difference
 TEMPTING = 0.10  # a larger one is worth a mention, even if it may be chance

@@ -9,10 +9,10 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from irolib.tabular.layout import SAMPLE_ROWS
-from irolib.tabular.limits import check_bytes, check_cells
-from irolib.tabular.numerals import is_number
-from irolib.tabular.rows import Row
+from irolib.tabular._reading.layout import SAMPLE_ROWS
+from irolib.tabular._reading.limits import check_bytes, check_cells
+from irolib.tabular._reading.numerals import is_number
+from irolib.tabular._reading.rows import Row
 
 SEPARATORS = ",;\t|"
 _BLOCK = 1 << 20

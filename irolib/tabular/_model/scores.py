@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from irolib.tabular.inputs import (
+from irolib.tabular._model.inputs import (
     as_labels,
     as_numbers,
     as_target,

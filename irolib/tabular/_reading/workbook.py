@@ -16,8 +16,8 @@ from xml.etree import ElementTree
 import openpyxl
 from openpyxl.utils import range_boundaries
 
-from irolib.tabular.limits import check_bytes, check_cells
-from irolib.tabular.rows import Row
+from irolib.tabular._reading.limits import check_bytes, check_cells
+from irolib.tabular._reading.rows import Row
 
 _CONTENTS = "xl/workbook.xml"
 _LAST_ROW = 1_048_576  # of any sheet, by the format's rules

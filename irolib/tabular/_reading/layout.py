@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from irolib.tabular.limits import check_cells
-from irolib.tabular.numerals import JOINT, is_missing, is_number
-from irolib.tabular.rows import Row, extent, filled, indent, tidy, without_extras
+from irolib.tabular._reading.limits import check_cells
+from irolib.tabular._reading.numerals import JOINT, is_missing, is_number
+from irolib.tabular._reading.rows import (
+    Row,
+    extent,
+    filled,
+    indent,
+    tidy,
+    without_extras,
+)
 
 SAMPLE_ROWS = 200
 _CHUNK_ROWS = 200  # with more rows alive at once, the garbage collector slows reading

@@ -1,0 +1,1 @@
+"""λ in words, and the questionnaire that finds it."""

@@ -1,0 +1,1 @@
+"""The estimators: their inputs, training, scores and files. Start at `base`."""

@@ -1,0 +1,1 @@
+"""The report for an operator. Start at `reporting`."""
