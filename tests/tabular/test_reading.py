@@ -46,7 +46,6 @@ SAVED_AS = {
         encoding: EUROPEAN.encode(encoding)
         for encoding in [
             "utf-8-sig",
-            "cp1252",
             "utf-16",
             "utf-16-le",
             "utf-16-be",
@@ -141,18 +140,6 @@ AMBIGUOUS = [  # content, the message, the keywords it offers, column x with the
     ("x;y,z\na;b,c\n", "sep=';'", {"sep": ";"}, ["a"]),
     ("x y\n1 2\n", "sep=' '", {"sep": " "}, [1]),
     ("x\n1,5\n2,5\n", "sep=", {"sep": ";"}, [1.5, 2.5]),
-    (
-        "x,y\nМосква,1\n".encode("cp1251"),
-        "encoding=",
-        {"encoding": "cp1251"},
-        ["Москва"],
-    ),
-    (
-        "x,y\nZürich,1\n".encode("mac_roman"),
-        "encoding=",
-        {"encoding": "mac_roman"},
-        ["Zürich"],
-    ),
 ]
 
 
@@ -175,7 +162,7 @@ def test_ambiguity_names_the_keyword_that_settles_it(
         ('x,y\n1,"a\n2,"b\n3,c\n', {}, "row 2 has a quotation mark"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", {}, "not a CSV"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, r"old \.xls"),
-        (CLEAN.encode() + CLEAN.encode("cp1252"), {}, "not UTF-8"),
+        ("x,y\nŤažký,1\n".encode("cp1250"), {}, "not valid UTF-8.*encoding="),
         (CLEAN, {"encoding": "ascii"}, "not valid ascii"),
         (CLEAN, {"encoding": "klingon"}, "not a known encoding"),
         (CLEAN, {"text": ["Site"]}, "the columns are"),
@@ -204,6 +191,54 @@ def test_bad_input_names_its_cause(read, content, options, message):
 def test_no_row_is_left_out_in_silence(read, content, message):
     with pytest.warns(UserWarning, match=message):
         assert_frame_equal(read(content), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "as_read"),
+    [
+        ("Plzeň", "cp1250", "Plzeò"),
+        ("Győr", "cp1250", "Gyõr"),
+        ("İzmir", "cp1254", "Ýzmir"),
+        ("Москва", "cp1251", "Ìîñêâà"),
+        ("Zürich", "mac_roman", "ZŸrich"),
+        ("Zürich", "cp1252", "Zürich"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_text_that_is_not_unicode_is_shown_as_read(read, word, encoding, as_read):
+    content = f"x,y\n{word},1\n".encode(encoding)
+    with pytest.warns(UserWarning, match=rf"table\.csv: .*'{as_read}'.*encoding="):
+        assert read(content)["x"].tolist() == [as_read]
+    assert read(content, encoding=encoding)["x"].tolist() == [word]
+
+
+def test_windows_1252_gives_the_clean_table(read):
+    with pytest.warns(UserWarning, match="'Zürich'"):
+        assert_frame_equal(read(EUROPEAN.encode("cp1252")), EXPECTED, check_exact=True)
+
+
+def test_a_wrong_word_is_shown_after_many_right_ones(read):
+    with pytest.warns(UserWarning, match="'Zürich', 'Plzeò'"):
+        read(("x,y\n" + "Zürich,1\n" * 5000 + "Plzeň,2\n").encode("cp1250"))
+
+
+def test_a_file_that_is_partly_utf_8_is_shown_as_read(read):
+    with pytest.warns(UserWarning, match="not UTF-8.*'ZÃ¼rich'"):
+        read(CLEAN.encode() + "Genève,1,2\n".encode("cp1252"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("word", ["≥5", "m²", "😀", "Hà Nội", "東京", "***"])
+def test_unicode_is_read_however_little_it_looks_like_prose(read, word, encoding):
+    for n_rows in (1, 2, 300):
+        content = ("x|y\n" + f"{word}|1\n" * n_rows).encode(encoding)
+        assert read(content)["x"].tolist() == [word] * n_rows
+
+
+@pytest.mark.filterwarnings("error")
+def test_utf_8_may_start_with_a_symbol(read):
+    assert list(read("£,site\n1,Zürich\n")) == ["£", "site"]
 
 
 def test_a_subtotal_is_kept_with_a_warning(read):

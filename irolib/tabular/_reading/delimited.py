@@ -1,13 +1,15 @@
-"""Turn a text file into rows: find its encoding and separator, then use `csv`."""
+"""Turn a text file into rows: decode it, find its separator, then use `csv`."""
 
-import codecs
 import csv
+import json
+import math
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+
+import charset_normalizer
 
 from irolib.tabular._reading.layout import SAMPLE_ROWS
 from irolib.tabular._reading.limits import check_bytes, check_cells
@@ -15,61 +17,36 @@ from irolib.tabular._reading.numerals import is_number
 from irolib.tabular._reading.rows import Row
 
 SEPARATORS = ",;\t|"
-_BLOCK = 1 << 20
-_MAX_LINE = 10 * _BLOCK
-_BYTE_ORDER_MARKS = {  # UTF-32 first: its mark starts with that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-# Almost any bytes decode as Windows-1252. These are the traces of a wrong guess.
-_GARBLED = re.compile(
-    r"[^\x00-\x7f\xa0]{4}"  # another alphabet
-    r"|[a-z][À-ÖØ-ÞŠŒŽŸ]|[A-Z][À-ÖØ-ÞŠŒŽŸ][a-z]"  # a capital inside a word
-    r"|[A-Za-z][‚ƒ„†‡ˆ‰‹›”˜¡¢£¤¥¦§¨ª¬¯³¸¹¿][a-z]"  # a symbol inside a word
-    r"|[ÂÃ][\xa0-\xbf]"  # partly UTF-8
-)
+_MAX_LINE = 10 * 2**20
+_MOST_WORDS = 10
+_BETWEEN_WORDS = re.compile(rf'[{SEPARATORS}" \r\n]')
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*')  # Excel obeys this first line
 
 
-def find_encoding(path: Path, given: str | None) -> str:
-    """Return an encoding in which the whole file is plausible text."""
+def read_text(path: Path, encoding: str | None, remarks: list[str]) -> str:
+    """Decode a file, and add a remark if the letters may be the wrong ones."""
     check_bytes(path.stat().st_size, "the file")
-    with path.open("rb") as file:
-        start = file.read(4096)
-    known = given or _evident_encoding(start)
-    for encoding in [known] if known else ["utf-8", "cp1252"]:
-        try:
-            for block in _blocks(path, encoding):
-                if "\0" in block:
-                    raise ValueError(
-                        "this is not a CSV, TSV or .xlsx file: it holds zero bytes. "
-                        "If it is text after all, pass its encoding="
-                    )
-                guessed = not known and encoding == "cp1252"
-                if guessed and (odd := _GARBLED.search(block)):
-                    near = block[max(0, odd.start() - 8) : odd.end() + 8]
-                    raise ValueError(
-                        f"the text is not UTF-8, and as Windows-1252 it has {near!r}. "
-                        "Pass encoding='cp1252' if that is right; otherwise the "
-                        "file's own, such as 'cp1250', 'cp1251' or 'mac_roman'"
-                    )
-        except UnicodeError:
-            continue
-        except LookupError:
-            raise ValueError(f"encoding={given!r} is not a known encoding") from None
-        return encoding
-    raise ValueError(
-        f"the text is not valid {known or 'UTF-8 or Windows-1252'}. Pass the file's "
-        "encoding=, such as 'cp1250' or 'shift_jis', or save it again as CSV UTF-8"
-    )
+    try:
+        text = path.read_bytes().decode(encoding) if encoding else _guess(path, remarks)
+    except UnicodeError:
+        raise ValueError(
+            f"the text is not valid {encoding or 'UTF-8 or Windows-1252'}. Pass the "
+            "file's encoding=, such as 'cp1250' or 'shift_jis', or save it again as "
+            "CSV UTF-8"
+        ) from None
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is not a known encoding") from None
+    if "\0" in text:
+        raise ValueError(
+            "this is not a CSV, TSV or .xlsx file: it holds zero bytes. "
+            "If it is text after all, pass its encoding="
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def find_separator(path: Path, encoding: str) -> str:
+def find_separator(text: str) -> str:
     """Return the separator that splits the first rows most evenly."""
-    lines = list(islice(filter(str.strip, _lines(path, encoding)), SAMPLE_ROWS))
+    lines = list(islice(filter(str.strip, _lines(text)), SAMPLE_ROWS))
     if lines and (hint := _SEPARATOR_HINT.fullmatch(lines[0])):
         return hint[1]
     scores = {sep: _evenness(lines, sep) for sep in SEPARATORS}
@@ -89,17 +66,16 @@ def find_separator(path: Path, encoding: str) -> str:
     return best
 
 
-def text_rows(path: Path, encoding: str, sep: str) -> Generator[Row, None, None]:
+def text_rows(text: str, sep: str) -> Iterator[Row]:
     """Yield each record's cells, with the number of the line on which it starts."""
-    blocks = _blocks(path, encoding)
-    check_cells(sum(block.count(sep) + block.count("\n") for block in blocks))
+    check_cells(text.count(sep) + text.count("\n"))
     # A strict reader refuses a quote left open, which would swallow the rows below.
     # It would also refuse spaces after a closing quote, so those go first.
     quoted = re.compile(rf'("(?:[^"]|"")*+")(?: +(?={re.escape(sep)}|$))?')
     number = 1
     lines = (
         quoted.sub(r"\1", line) if at == number and '" ' in line else line
-        for at, line in enumerate(_lines(path, encoding), start=1)
+        for at, line in enumerate(_lines(text), start=1)
     )
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
     try:
@@ -115,29 +91,46 @@ def text_rows(path: Path, encoding: str, sep: str) -> Generator[Row, None, None]
         ) from None
 
 
-def _evident_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    # In UTF-16, every second byte of a digit or a Latin letter is zero.
-    for offset, encoding in enumerate(["utf-16-be", "utf-16-le"]):
-        if start[offset::2].count(0) > len(start) / 4:
-            return encoding
-    return None
+def _guess(path: Path, remarks: list[str]) -> str:
+    """Decode as Unicode if the bytes are valid as that, or else as Windows-1252."""
+    content = path.read_bytes()
+    # A table is not prose, so the tests of how natural a text looks are turned off.
+    # With them, or with more candidates, some valid files come out garbled.
+    match = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=[json.detect_encoding(content).removesuffix("-sig"), "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise UnicodeError
+    text = str(match)
+    if match.encoding == "cp1252":  # and nothing can tell Plzeò from Plzeň
+        remarks.append(
+            "the text is not UTF-8, so it was read as Windows-1252, which gives "
+            f"{_accented_words(text)}. Pass encoding='cp1252' if that is right; "
+            "otherwise the file's own, such as 'cp1250', 'cp1254' or 'mac_roman'"
+        )
+    return text
 
 
-def _blocks(path: Path, encoding: str) -> Iterator[str]:
-    with path.open(encoding=encoding) as file:
-        yield from iter(partial(file.read, _BLOCK), "")
+def _accented_words(text: str) -> str:
+    """Quote a word for each letter outside ASCII, since only one may be wrong."""
+    words = []
+    for at in sorted(text.index(char) for char in set(text) if not char.isascii()):
+        before = _BETWEEN_WORDS.split(text[max(0, at - 20) : at])[-1]
+        words.append(before + _BETWEEN_WORDS.split(text[at : at + 20])[0])
+    return ", ".join(map(repr, list(dict.fromkeys(words))[:_MOST_WORDS]))
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with path.open(encoding=encoding) as file:
-        for line in iter(partial(file.readline, _MAX_LINE), ""):
-            if len(line) == _MAX_LINE:
-                raise ValueError("a line is too large: over ten million characters")
-            # Files joined end to end have marks inside; DOS ends a file with Ctrl-Z.
-            yield line.strip("\ufeff\x1a")
+def _lines(text: str) -> Iterator[str]:
+    for line in re.finditer(r".*\n|.+", text):
+        if len(line[0]) >= _MAX_LINE:
+            raise ValueError("a line is too large: over ten million characters")
+        # Files joined end to end have marks inside; DOS ends a file with Ctrl-Z.
+        yield line[0].strip("\ufeff\x1a")
 
 
 def _evenness(lines: list[str], sep: str) -> tuple[int, int]:

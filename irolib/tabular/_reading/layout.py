@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 
 from irolib.tabular._reading.limits import check_cells
@@ -21,24 +20,19 @@ _CHUNK_ROWS = 200  # with more rows alive at once, the garbage collector slows r
 _CHUNK_CELLS = 1_000_000
 
 
-@dataclass
-class Table:
-    """Cells of text by column, joined in chunks, and where they came from."""
-
-    columns: dict[str, list[str]]
-    row_numbers: list[int]
-    remarks: list[str]
-
-
 def find_table(
     rows: Iterator[Row],
+    remarks: list[str],
     *,
     header_row: int | None,
     names: list[str] | None,
     skip_rows: set[int] | None,
     ragged: bool,
-) -> Table:
-    """Gather the rows below the header. With `ragged`, a row may stop short."""
+) -> tuple[dict[str, list[str]], list[int]]:
+    """Give each column's cells, joined in chunks, and the number of each row.
+
+    Rows that are left out add to `remarks`. With `ragged`, a row may stop short.
+    """
     skipped, first = skip_rows or (), header_row or 1
     rows = (r for r in rows if any(r[1]) and r[0] >= first and r[0] not in skipped)
     sample = list(islice(rows, SAMPLE_ROWS))
@@ -60,7 +54,6 @@ def find_table(
         indent(cells) for cells in [header, *(r[1] for r in body)] if any(cells)
     )
     labels = _label_columns(header, names, margin)
-    remarks: list[str] = []
     rows = chain(body, rows)
     if skip_rows is None:
         rows = without_extras(rows, header, remarks)
@@ -74,7 +67,7 @@ def find_table(
         for position, (label, chunks) in enumerate(zip(labels, columns, strict=True))
         if label or any(chunk.strip(JOINT) for chunk in chunks)
     }
-    return Table(named, row_numbers, remarks)
+    return named, row_numbers
 
 
 def _find_header(sample: list[Row]) -> int:

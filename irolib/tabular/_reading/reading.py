@@ -8,14 +8,13 @@ workbook follow the same rules.
 import os
 import warnings
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 
 from irolib.checks import check_count
 from irolib.tabular._reading.columns import look_alikes, to_frame
-from irolib.tabular._reading.delimited import find_encoding, find_separator, text_rows
+from irolib.tabular._reading.delimited import find_separator, read_text, text_rows
 from irolib.tabular._reading.layout import find_table
 from irolib.tabular._reading.workbook import is_workbook, workbook_rows
 
@@ -51,7 +50,8 @@ def read_table(
     decimal : {".", ","}, optional
         The decimal mark in values such as ``1,234``, which could be either.
     encoding : str, optional
-        UTF-8, UTF-16 and Windows-1252 are detected.
+        UTF-8, UTF-16 and UTF-32 are detected. Other text is read as Windows-1252,
+        with a warning.
     header_row : int, optional
         The row with the columns' names, or 0 if there is none.
     names : list of str, optional
@@ -108,26 +108,28 @@ def read_table(
             check_count(row, "each of skip_rows")
     text = _strings(text)
 
+    remarks: list[str] = []
     try:
         if workbook := is_workbook(path):
             rows = workbook_rows(path, sheet, decimal or ".", allow_gaps)
         elif sheet is not None:
             raise ValueError("this is a text file, which has no sheets: omit sheet=")
         else:
-            encoding = find_encoding(path, encoding)
-            sep = sep or find_separator(path, encoding)
-            rows = text_rows(path, encoding, sep)
-        with closing(rows):
-            table = find_table(
-                rows,
-                header_row=header_row,
-                names=None if names is None else _strings(names),
-                skip_rows=None if skip_rows is None else set(skip_rows),
-                ragged=workbook or allow_gaps,
-            )
+            content = read_text(path, encoding, remarks)
+            sep = sep or find_separator(content)
+            rows = text_rows(content, sep)
+            del content  # freed once the rows are read
+        columns, row_numbers = find_table(
+            rows,
+            remarks,
+            header_row=header_row,
+            names=None if names is None else _strings(names),
+            skip_rows=None if skip_rows is None else set(skip_rows),
+            ragged=workbook or allow_gaps,
+        )
         frame = to_frame(
-            table.columns,
-            table.row_numbers,
+            columns,
+            row_numbers,
             decimal=decimal,
             sep=None if workbook else sep,
             text=text,
@@ -135,7 +137,7 @@ def read_table(
         )
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
-    for remark in [*table.remarks, *look_alikes(frame, text)]:
+    for remark in [*remarks, *look_alikes(frame, text)]:
         warnings.warn(f"{path.name}: {remark}", stacklevel=2)
     return frame
 
