@@ -7,6 +7,8 @@ import numpy as np
 import openpyxl
 import pytest
 from numpy import nan
+from openpyxl.chart import BarChart, Reference
+from openpyxl.comments import Comment
 
 from irolib.tabular import read_table
 from irolib.tabular._reading import limits
@@ -68,6 +70,41 @@ def test_cells_read_as_the_sheet_shows_them(path):
     check(path, {"site": ["007"] * 2, "day": days, "ok": [True, False], "x": [2.5, 1]})
 
 
+def test_a_format_in_the_farthest_corner_is_no_part_of_the_table(path):
+    book = workbook(ROWS)
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(path)
+    check(path, EXPECTED)
+
+
+def test_a_merged_cell_fills_its_rows_but_only_its_first_column(path):
+    book = workbook(
+        [["site", "ward", "x"], ["A", None, 1], [None, None, 2], ["B", "b", 3]]
+    )
+    book.active.merge_cells("A2:B3")
+    book.save(path)
+    check(path, {"site": ["A", "A", "B"], "ward": [nan, nan, "b"], "x": [1, 2, 3]})
+
+
+def test_charts_and_comments_are_passed_over(path):
+    book = workbook(ROWS)
+    chart = BarChart()
+    chart.add_data(Reference(book.active, min_col=2, min_row=1, max_row=4))
+    book.active.add_chart(chart)
+    book.active["D9"].comment = Comment("Ask the ward", "Ann")
+    book.save(path)
+    check(path, EXPECTED)
+
+
+@pytest.mark.parametrize("cells", ["B3", "B2:B3"])
+def test_a_link_left_on_an_empty_cell_is_no_value(path, cells):
+    book = workbook([["x", "file"], [1, "a.pdf"], [2, None]])
+    book.active["B2"].hyperlink = "a.pdf"
+    book.save(path)
+    rewrite(path, 'ref="B2"', f'ref="{cells}"')
+    check(path, {"x": [1, 2], "file": ["a.pdf", nan]})
+
+
 def test_real_numbers_do_not_settle_numbers_typed_as_text(path):
     workbook([["x", "y"], ["1,234", 2.5]]).save(path)
     with pytest.raises(ValueError, match="decimal="):
@@ -123,7 +160,7 @@ def test_the_size_that_a_sheet_claims_is_ignored(path, claim):
     ("old", "new", "message"),
     [
         ("</sheetData>", " " * 11_000_000 + "</sheetData>", "once unzipped.*too large"),
-        ('<row r="4"', '<row r="4000000000"', "too large"),
+        ('<c r="A4"', '<c r="A4000000000"', "too large"),
         ('<c r="B', '<c r="XFD', "too large"),
         ("</sheetData>", "", "damaged"),
     ],
