@@ -23,7 +23,6 @@ from irolib.tabular import (
     read_table,
 )
 from irolib.tabular._model import learning
-from irolib.tabular._model.weighting import weighted_cvar
 
 
 def sites(sizes=(60, 60, 60, 60), slopes=(0, 0, 0, 3), seed=0):
@@ -130,8 +129,7 @@ def test_each_weighting_reaches_its_own_optimum(weights):
     shares = sizes / 500 if weights == "size" else np.full(4, 0.25)
     model = IRORegressor(domain_weights=weights).fit(X, y, domains=site)
     for lam in (0, 0.4, 0.8, 0.93, 1):
-        arrays = risks(model, X, y, site, lam), float(lam), shares
-        ours = weighted_cvar(*(torch.tensor(np.array(a)) for a in arrays)).item()
+        ours = irolib.cvar(risks(model, X, y, site, lam), lam, shares).item()
         assert ours == pytest.approx(least_cvar(X, y, site, lam, shares), rel=0.02)
     pooled = LinearRegression().fit(X, y).predict(X)
     assert np.allclose(model.predict(X), pooled, atol=0.05) == (weights == "size")
@@ -143,8 +141,7 @@ def test_weighted_cvar_is_the_worst_mixture(lam):
     values, shares = rng.random(7), rng.dirichlet(np.ones(7))
     bounds = [(0, share / (1 - lam)) for share in shares]
     worst = -linprog(-values, A_eq=np.ones((1, 7)), b_eq=[1], bounds=bounds).fun
-    arrays = (torch.tensor(np.array(a, float)) for a in (values, lam, shares))
-    assert weighted_cvar(*arrays).item() == pytest.approx(worst)
+    assert irolib.cvar(values, lam, shares).item() == pytest.approx(worst)
 
 
 @pytest.mark.parametrize("batch_rows", [10_000, 0], ids=["whole", "batches"])

@@ -7,7 +7,6 @@ import numpy as np
 
 from irolib.checks import check_count
 from irolib.tabular._choosing.choosing import ANSWERS, N_CHECKS, N_HALVINGS, Interview
-from irolib.viz.live.catalogue import Questions
 
 LETTERS = dict(zip(ANSWERS, "AB=", strict=True))  # as the figure writes the answers
 
@@ -56,7 +55,7 @@ class Questionnaire:
         check_count(n_domains, "n_domains")
         self._noun = str(noun)
         self._interview = Interview(int(n_domains))
-        self._widget: Questions | None = None
+        self._widget: Any = None
 
     @property
     def question(self) -> Question | None:
@@ -114,7 +113,9 @@ class Questionnaire:
     def _ipython_display_(self) -> None:
         self._figure()._ipython_display_()
 
-    def _figure(self) -> Questions:
+    def _figure(self) -> Any:
+        from irolib.viz.live.catalogue import Questions  # it loads the widgets
+
         if self._widget is None:
             states = _every_course(self._interview.first(0))
             self._widget = Questions(_fixed=_pages(states, self._noun))

@@ -26,7 +26,7 @@ from irolib.tabular._model.inputs import (
     listed,
     number_labels,
 )
-from irolib.tabular._model.learning import TableModel, train
+from irolib.tabular._model.learning import TableModel, domain_shares, train
 from irolib.tabular._model.notes import (
     column_notes,
     count_missing,
@@ -34,7 +34,6 @@ from irolib.tabular._model.notes import (
     target_notes,
 )
 from irolib.tabular._model.saving import write_estimator
-from irolib.tabular._model.weighting import domain_shares
 
 
 class TableEstimator(BaseEstimator):

@@ -23,9 +23,9 @@ from irolib.losses import Loss, cross_entropy, squared
 from irolib.models import FiLMMLP, HyperLinear
 from irolib.objectives import Forward
 from irolib.problem import flatten_single_output
+from irolib.risk import cvar, tail_weights
 from irolib.scalarisation import MinNorm, PointMass
 from irolib.state import seeded
-from irolib.tabular._model.weighting import span_of, weighted_cvar
 from irolib.training import fit
 
 KNOTS = 21  # training has one level at each
@@ -129,11 +129,27 @@ class TableObjective:
         # Training spaces its levels for d equal domains; stretch them over the span.
         d = len(self.shares)
         power = math.log(1 / self.shares.min()) / math.log(d) if d > 1 else 1
-        value = weighted_cvar(risks, 1 - (1 - forward.lam) ** power, self.shares)
+        weights = tail_weights(risks, 1 - (1 - forward.lam) ** power, self.shares)
+        value = (weights * risks).sum(dim=-1)
         if self.ridge:
             spread = forward.outputs - forward.outputs.mean(dim=0)
             value = value + self.ridge * spread.square().sum() / len(spread)
         return value / self.unit**2
+
+
+def domain_shares(sizes: np.ndarray, domain_weights: str) -> np.ndarray:
+    """Give each domain's weight in the mean risk."""
+    if domain_weights not in ("equal", "size"):
+        raise ValueError(
+            f"domain_weights must be 'equal' or 'size', got {domain_weights!r}"
+        )
+    weights = sizes if domain_weights == "size" else np.ones(len(sizes))
+    return weights / weights.sum()
+
+
+def span_of(shares: np.ndarray) -> int:
+    """Find the d for which CVaR is the maximum from λ = 1 - 1/d on."""
+    return math.ceil(1 / shares.min() - 1e-6)
 
 
 def train(
@@ -215,13 +231,11 @@ def _stop_early(
     data, held = Domains(data.X[rows], data.y[rows], data.index[rows]).split(0.2, seed)
     with seeded(seed):
         held = held.sample(max(LEAST_BATCH, 4 * BATCH_ROWS // data.n_domains))
-    levels, stretched = (
-        level_grid(data.n_domains, 6),
-        level_grid(span_of(shares.numpy()), 6),
-    )
+    levels = level_grid(data.n_domains, 6)
+    stretched = level_grid(span_of(shares.numpy()), 6)
 
     def score(model: nn.Module, held: Domains) -> float:
         risks = risk_profile(model, held, levels, loss=loss)
-        return weighted_cvar(risks, stretched, shares).mean().item()
+        return cvar(risks, stretched, shares).mean().item()
 
     return data, {"validation": held, "score": score, "patience": 100}

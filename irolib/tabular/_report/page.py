@@ -1,28 +1,32 @@
 """Draw a report as HTML. Bars and numbers are text, so that a phone can read them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
-import torch
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import pandas as pd
 
 from irolib import viz
-from irolib.tabular._model.weighting import domain_shares, tail_shares
-from irolib.tabular._report.verdict import WORTHWHILE
+from irolib.risk import cvar_weights
+from irolib.tabular._model.learning import domain_shares
+from irolib.tabular._report.verdict import WORTHWHILE, Wording
 from irolib.viz.frames import NO_MATHS
-
-if TYPE_CHECKING:
-    from irolib.tabular._report.reporting import Report
 
 TEMPLATE = Path(__file__).with_name("report.html")
 MOST_BARS = 50
 
 
-def render(report: "Report", *, whole_page: bool) -> str:
-    """Give a web page, or just the part of it that a notebook shows."""
+def render(
+    by_domain: pd.DataFrame,
+    accuracy: pd.DataFrame | None,
+    price: pd.DataFrame,
+    held_out: pd.DataFrame,
+    sizes: pd.Series,
+    say: Wording,
+    **words: Any,
+) -> str:
+    """Fill the template from a report's tables. `words` reach it as they are."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -30,39 +34,40 @@ def render(report: "Report", *, whole_page: bool) -> str:
         lstrip_blocks=True,
     )
     with viz.style():
-        figures = {"price": _price(report)}
-        if not report.held_out.empty:
-            figures |= {"curves": _curves(report), "gain": _gain(report)}
+        figures = {"price": _price(price, say)}
+        if not held_out.empty:
+            figures |= {"curves": _curves(held_out, say), "gain": _gain(held_out, say)}
     return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
-        report=report,
-        say=report._say,
-        target=report._target,
-        verdict=report._verdict_parts(),
-        stops=_stops(report),
+        n_rows=sizes.sum(),
+        say=say,
+        stops=_stops(by_domain.to_numpy(), accuracy, price, sizes, say),
         figures=figures,
         worthwhile=WORTHWHILE,
         colour=viz.colour,
         no_maths=NO_MATHS,
-        whole_page=whole_page,
+        **words,
     )
 
 
-def _stops(report: "Report") -> list[dict[str, Any]]:
+def _stops(
+    risks: np.ndarray,
+    accuracy: pd.DataFrame | None,
+    price: pd.DataFrame,
+    sizes: pd.Series,
+    say: Wording,
+) -> list[dict[str, Any]]:
     """Gather what the page shows at each stop of the slider."""
-    say, risks = report._say, report.by_domain.to_numpy()
-    shares = domain_shares(report.sizes.to_numpy(), "size" if say.by_size else "equal")
+    shares = domain_shares(sizes.to_numpy(), "size" if say.by_size else "equal")
     # Of very many domains, those that are ever worst; in one order for all levels.
-    shown = np.argsort(-risks, axis=0).ravel()
-    shown = np.array(list(dict.fromkeys(shown.tolist()))[:MOST_BARS])
+    shown = pd.unique(np.argsort(-risks, axis=0).ravel())[:MOST_BARS]
     shown = shown[np.argsort(-risks[shown, 0], kind="stable")]
     widths = 100 * say.error(risks) / (say.error(risks.max()) or 1)
     stops = []
-    for i, (lam, price) in enumerate(report.price.iterrows()):
-        tensors = (torch.tensor(np.asarray(a)) for a in (risks[:, i], lam, shares))
-        counts = tail_shares(*tensors) > 1e-9
+    for i, (lam, row) in enumerate(price.iterrows()):
+        counts = cvar_weights(risks[:, i], lam, shares) > 1e-9
         bars = [
             {
-                "name": report.sizes.index[j],
+                "name": sizes.index[j],
                 "risk": risks[j, i],
                 "width": widths[j, i],
                 "start": widths[j, 0],
@@ -70,53 +75,40 @@ def _stops(report: "Report") -> list[dict[str, Any]]:
             }
             for j in shown
         ]
-        stop = {"lam": lam, "bars": bars, **price}
+        stop = {"lam": lam, "bars": bars, **row}
         stop["better"] = int((risks[:, i] < risks[:, 0]).sum())
-        if report.accuracy is not None:
-            accuracy = report.accuracy.iloc[:, i]
-            stop["accuracy"] = accuracy @ shares, accuracy.min()
+        if accuracy is not None:
+            stop["accuracy"] = accuracy.iloc[:, i] @ shares, accuracy.iloc[:, i].min()
         stops.append(stop)
     return stops
 
 
-def _panel(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+def _panel(ylabel: str) -> tuple[Any, Any]:
     """One small panel, so that panels can stack on a phone."""
     fig, ax = viz.figure(width=3.6, height=3)
-    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.set(xlabel="Setting λ", ylabel=ylabel)
     return fig, ax
 
 
-def _price(report: "Report") -> str:
-    say, price = report._say, report.price
-    fig, ax = _panel("Setting λ", "Error")
-    worst, mean = (
-        say.error(price["worst"].to_numpy()),
-        say.error(price["mean"].to_numpy()),
-    )
-    ax.plot(price.index, worst, "o-", ms=3, color=viz.colour("tail"), label="The worst")
-    ax.plot(
-        price.index, mean, "s--", ms=3, color=viz.colour("guide"), label="The average"
-    )
+def _price(price: pd.DataFrame, say: Wording) -> str:
+    fig, ax = _panel("Error")
+    levels, (worst, mean) = price.index, say.error(price[["worst", "mean"]]).T
+    ax.plot(levels, worst, "o-", ms=3, color=viz.colour("tail"), label="The worst")
+    ax.plot(levels, mean, "s--", ms=3, color=viz.colour("guide"), label="The average")
     ax.set_ylim(0, 1.1 * worst.max() or 1)  # from 0, so that no change looks like none
     ax.legend(loc="lower center", ncols=2)
-    return viz.show(
-        fig, alt="The worst and the average error as λ goes from 0 to 1."
-    ).html
+    alt = "The worst and the average error as λ goes from 0 to 1."
+    return viz.show(fig, alt=alt).html
 
 
-def _curves(report: "Report") -> str:
-    table = report.held_out
-    fig, ax = _panel("Setting λ", "Error where it does worst")
-    for name, learner, label in (
-        ("pooled", "erm", "Ordinary"),
-        ("iro", "iro", "This model"),
-    ):
-        columns = table[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-        value, low, high = report._say.error(columns).T
-        ax.plot(table.index, value, color=viz.colour(learner), label=label)
-        ax.fill_between(
-            table.index, low, high, color=viz.colour(learner), alpha=0.15, lw=0
-        )
+def _curves(table: pd.DataFrame, say: Wording) -> str:
+    fig, ax = _panel("Error where it does worst")
+    models = ("pooled", "erm", "Ordinary"), ("iro", "iro", "This model")
+    for name, learner, label in models:
+        value, low, high = say.error(table[[name, f"{name}_low", f"{name}_high"]]).T
+        colour = viz.colour(learner)
+        ax.plot(table.index, value, color=colour, label=label)
+        ax.fill_between(table.index, low, high, color=colour, alpha=0.15, lw=0)
     ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
     ax.legend(loc="lower center", ncols=2)
     alt = (
@@ -125,20 +117,16 @@ def _curves(report: "Report") -> str:
     return viz.show(fig, alt=alt).html
 
 
-def _gain(report: "Report") -> str:
-    table, error = report.held_out, report._say.error
+def _gain(table: pd.DataFrame, say: Wording) -> str:
     pooled = table[["pooled"]].to_numpy()
     gains = table[["gain", "gain_low", "gain_high"]].to_numpy()
-    value, low, high = (error((pooled - gains).clip(min=0)) - error(pooled)).T
-    fig, ax = _panel("Setting λ", "Gap in error")
+    value, low, high = (say.error((pooled - gains).clip(min=0)) - say.error(pooled)).T
+    fig, ax = _panel("Gap in error")
     ax.axhline(0, color=viz.colour("erm"))
     ax.plot(table.index, value, **viz.line("iro"))
     ax.fill_between(table.index, low, high, color=viz.colour("iro"), alpha=0.15, lw=0)
-    reach = 1.3 * max(np.abs([low, high]).max(), 0.05 * error(pooled).max()) or 1
+    reach = 1.3 * max(np.abs([low, high]).max(), 0.05 * say.error(pooled).max()) or 1
     ax.set_ylim(-reach, reach)
-    for height, words in (
-        (0.94, "This model is worse"),
-        (0.03, "This model is better"),
-    ):
+    for height, words in (0.94, "This model is worse"), (0.03, "This model is better"):
         ax.text(0.03, height, words, transform=ax.transAxes, color=viz.colour("guide"))
     return viz.show(fig, alt="The gap between the two models, with its interval.").html

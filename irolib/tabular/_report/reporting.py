@@ -20,9 +20,8 @@ from irolib.tabular._model.inputs import (
     check_paired,
     number_labels,
 )
+from irolib.tabular._model.learning import domain_shares, span_of
 from irolib.tabular._model.scores import check_classes
-from irolib.tabular._model.weighting import domain_shares, span_of
-from irolib.tabular._report.page import render
 from irolib.tabular._report.resampling import Study
 from irolib.tabular._report.verdict import (
     HEADLINES,
@@ -88,7 +87,7 @@ class Report:
 
     def to_html(self) -> str:
         """Give a whole web page, which needs no Python and no network."""
-        return render(self, whole_page=True)
+        return self._render(whole_page=True)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write :meth:`to_html` to a file. It names the domains, and holds no rows."""
@@ -98,7 +97,21 @@ class Report:
         return f"Report({HEADLINES[self.finding]})"
 
     def _repr_html_(self) -> str:
-        return render(self, whole_page=False)
+        return self._render(whole_page=False)
+
+    def _render(self, *, whole_page: bool) -> str:
+        from irolib.tabular._report.page import render  # it loads matplotlib
+
+        tables = self.by_domain, self.accuracy, self.price, self.held_out, self.sizes
+        return render(
+            *tables,
+            self._say,
+            target=self._target,
+            finding=self.finding,
+            verdict=self._verdict_parts(),
+            notes=self.notes,
+            whole_page=whole_page,
+        )
 
     def _verdict_parts(self) -> tuple[str, str, str, str]:
         return (

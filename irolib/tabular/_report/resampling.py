@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import clone, is_classifier
 
+from irolib.risk import cvar, cvar_weights
 from irolib.tabular._model.inputs import as_numbers
 from irolib.tabular._model.scores import LEAST_PROBABILITY, losses_and_hits
-from irolib.tabular._model.weighting import tail_shares, weighted_cvar
 
 ROW_FOLDS = 3
 DRAWS = 1_000
@@ -60,17 +59,18 @@ class Study:
     def price(self, rows: NewRows) -> pd.DataFrame:
         """Set what each level gains against what it costs; see :class:`Report`."""
         relaxed = np.broadcast_to(rows.risks[0], rows.risks.shape)
-        mean, cvar = rows.risks @ self.shares, self.cvar(rows.risks, self.levels)
+        mean = rows.risks @ self.shares
+        tail = cvar(rows.risks, self.levels, self.shares).numpy()
         # The domains that count at each level, were the model left at λ = 0.
-        worst = tail_shares(*map(torch.tensor, (relaxed, self.levels, self.shares)))
+        worst = cvar_weights(relaxed, self.levels, self.shares).numpy()
         columns = {
             "mean": mean,
             "worst": rows.risks.max(axis=1),
-            "cvar": cvar,
+            "cvar": tail,
             "cost": mean - mean[0],
-            "gain": self.cvar(relaxed, self.levels) - cvar,
-            "relief": (worst.numpy() * (relaxed - rows.risks)).sum(axis=1),
-            "relief_se": np.sqrt((worst.numpy() ** 2 * rows.variances).sum(axis=1)),
+            "gain": cvar(relaxed, self.levels, self.shares).numpy() - tail,
+            "relief": (worst * (relaxed - rows.risks)).sum(axis=1),
+            "relief_se": np.sqrt((worst**2 * rows.variances).sum(axis=1)),
         }
         return pd.DataFrame(columns, pd.Index(self.levels, name="lam"))
 
@@ -90,10 +90,12 @@ class Study:
         """Give each model's CVaR curve, with intervals from redrawing the domains."""
         d = len(self.shares)
         picks = np.vstack([np.arange(d), self.rng.integers(d, size=(DRAWS, d))])
-        shares = self.shares[picks] / self.shares[picks].sum(axis=1, keepdims=True)
+        shares = self.shares[picks] if np.ptp(self.shares) else None  # None is faster
         table = []
         for i, lam in enumerate(self.levels):
-            draws = {k: self.cvar(r[i][picks], lam, shares) for k, r in risks.items()}
+            draws = {
+                k: cvar(r[i][picks], lam, shares).numpy() for k, r in risks.items()
+            }
             draws["gain"] = draws["pooled"] - draws["iro"]  # the same domains for both
             row: dict[str, float] = {}
             for name, values in draws.items():
@@ -101,15 +103,6 @@ class Study:
                 row |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
             table.append(row)
         return pd.DataFrame(table, pd.Index(self.levels, name="lam"))
-
-    def cvar(self, risks: np.ndarray, lam: Any, shares: Any = None) -> np.ndarray:
-        """Take CVaR as training does, with the estimator's weights on the domains."""
-        arrays = (
-            risks,
-            np.asarray(lam, float),
-            self.shares if shares is None else shares,
-        )
-        return weighted_cvar(*map(torch.tensor, arrays)).numpy()
 
     def _refit_and_score(
         self, held: np.ndarray, *, pooled: bool = False
