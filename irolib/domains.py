@@ -1,7 +1,7 @@
 """Rows of data, each labelled with the domain it came from."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -45,16 +45,11 @@ class Domains:
     """
 
     def __init__(self, X: Numbers, y: Numbers, labels: Any) -> None:
-        _check_same_order(X, y, labels)
         self.X, self.y = as_features(X), as_rows(y, "y")
         if self.y.ndim == 2:
             self.y = self.y.squeeze(1)  # a column would broadcast against a row
         self.names, index = _encode(labels)
-        if not len(self.X) == len(self.y) == len(index):
-            raise ValueError(
-                "X, y and labels must have the same number of rows, got "
-                f"{len(self.X)}, {len(self.y)} and {len(index)}"
-            )
+        check_paired(X=X, y=y, labels=labels)
         self._set_index(index.to(self.X.device))
 
     @property
@@ -126,37 +121,67 @@ def move(tensor: Tensor, device: torch.device | str, dtype: torch.dtype) -> Tens
     return tensor.to(device, dtype if tensor.is_floating_point() else tensor.dtype)
 
 
+def check_paired(**columns: Any) -> None:
+    """Refuse to pair rows by position where the lengths or pandas indexes differ."""
+    given = {name: value for name, value in columns.items() if value is not None}
+    lengths = {
+        name: len(value if hasattr(value, "__len__") else np.asarray(value))
+        for name, value in given.items()
+    }
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{name} has {n}" for name, n in lengths.items())
+        raise ValueError(f"each must have the same number of rows, but {found}")
+    indexed = [name for name, value in given.items() if hasattr(value, "iloc")]
+    for name in indexed[1:]:
+        if not given[name].index.equals(given[indexed[0]].index):
+            raise ValueError(
+                f"{indexed[0]} and {name} have different pandas indexes: align them "
+                f"with {name}.loc[{indexed[0]}.index], or pass {name}.to_numpy() to "
+                "pair the rows by position"
+            )
+
+
+def as_labels(labels: np.ndarray, name: str, blanks: Container[str] = ()) -> np.ndarray:
+    """Return one domain label a row, none missing."""
+    if labels.ndim == 0 or labels.size != len(labels):
+        raise ValueError(
+            f"{name} must hold one label a row, got shape {labels.shape}. To combine "
+            "two columns, pass pd.Series(zip(first, second), first.index)"
+        )
+    if (missing := find_missing(labels.ravel(), blanks)).any():
+        raise ValueError(f"the domain label is missing in {name_rows(missing)}")
+    return labels.ravel()
+
+
+def find_missing(labels: np.ndarray, blanks: Container[str] = ()) -> Tensor:
+    """Mark None, NaN and their kin, and text that is among `blanks` once stripped."""
+    if labels.dtype.kind not in "OUT":
+        return torch.from_numpy(labels != labels)
+    values = labels.tolist()
+    absent = {label for label in set(values) if _is_missing(label, blanks)}
+    if not absent:
+        return torch.zeros(len(values), dtype=torch.bool)
+    return torch.tensor([value in absent for value in values])
+
+
 def _encode(labels: Any) -> tuple[list[Hashable], Tensor]:
     """Number the distinct labels."""
     # As objects, so that NumPy does not turn a NaN among strings into "nan".
     array = np.asarray(
         labels.cpu() if torch.is_tensor(labels) else labels, dtype=object
     )
-    if array.ndim == 0 or array.size != len(array):
-        raise ValueError(f"labels must hold one label a row, got shape {array.shape}")
-    values = array.ravel().tolist()
+    values = as_labels(array, "labels").tolist()
     names = list(dict.fromkeys(values))
-    if any(map(_is_missing, names)):
-        missing = torch.tensor([_is_missing(value) for value in values])
-        raise ValueError(f"the domain label is missing in {name_rows(missing)}")
     with suppress(TypeError):  # labels of mixed types stay in order of appearance
         names = sorted(names)
     position = {name: i for i, name in enumerate(names)}
     return names, torch.tensor([position[value] for value in values], dtype=torch.long)
 
 
-def _is_missing(label: object) -> bool:
+def _is_missing(label: object, blanks: Container[str]) -> bool:
+    if isinstance(label, str):
+        return label.strip() in blanks
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas' NA refuses to be true or false
         return True
-
-
-def _check_same_order(*columns: Any) -> None:
-    """Refuse pandas objects that pairing by position would mismatch."""
-    indexes = [column.index for column in columns if hasattr(column, "iloc")]
-    if any(len(i) == len(indexes[0]) and not i.equals(indexes[0]) for i in indexes):
-        raise ValueError(
-            "X, y and labels have different pandas indexes: align them with "
-            ".loc[X.index], or pass .to_numpy() to pair the rows by position"
-        )

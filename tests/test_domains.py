@@ -58,6 +58,18 @@ def test_bad_rows_are_refused(X, y, message):
         Domains(X, y, ["a", "b"])
 
 
+def test_two_columns_of_labels_are_combined_as_the_message_says():
+    table = pd.DataFrame({"site": ["a", "a", "b"], "year": [1, 2, 1]}, index=[7, 8, 9])
+    with pytest.raises(ValueError, match=r"one label a row.*pd\.Series\(zip"):
+        Domains(table["year"], table["year"], table)
+    pairs = pd.Series(zip(table["site"], table["year"], strict=True), table.index)
+    assert Domains(table["year"], table["year"], pairs).n_domains == 3
+
+
+def test_blank_text_is_a_label_like_any_other():
+    assert Domains([1, 2], [1, 2], ["", "nan"]).names == ["", "nan"]
+
+
 def test_labels_of_mixed_types_stay_apart():
     assert Domains([1, 2, 3], [1, 2, 3], ["1", 1, "1"]).sizes.tolist() == [2, 1]
 

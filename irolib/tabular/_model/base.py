@@ -14,17 +14,15 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from irolib.checks import as_levels, check_count
-from irolib.domains import Domains
+from irolib.domains import Domains, check_paired
 from irolib.evaluation import predict
 from irolib.levels import level_grid
 from irolib.tabular._model.features import Features
 from irolib.tabular._model.inputs import (
     as_frame,
-    as_labels,
     as_target,
-    check_paired,
     listed,
-    number_labels,
+    number_domains,
 )
 from irolib.tabular._model.learning import TableModel, domain_shares, train
 from irolib.tabular._model.notes import (
@@ -78,15 +76,14 @@ class TableEstimator(BaseEstimator):
         """
         self._check_parameters()
         frame, target = as_frame(X), as_target(y)
-        labels = np.full(len(frame), "all") if domains is None else as_labels(domains)
+        labels = np.full(len(frame), "all") if domains is None else domains
+        index, sizes = number_domains(labels)
         check_paired(X=X, y=y, domains=domains)
-        index, names = number_labels(labels)
-        sizes = pd.Series(np.bincount(index), names, name="rows")
         shares = domain_shares(sizes.to_numpy(), self.domain_weights)
         encoded, classes = self._encode(target)
 
         features, rows = Features.learn(frame)
-        missing = count_missing(frame, index, names)
+        missing = count_missing(frame, index, sizes.index)
         notes = [
             *domain_notes(sizes, missing),
             *column_notes(frame, features, index),

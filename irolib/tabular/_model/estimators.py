@@ -12,12 +12,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 
+from irolib.domains import check_paired
 from irolib.tabular._model.base import TableEstimator
 from irolib.tabular._model.inputs import (
     as_numbers,
     as_target,
     check_one_level,
-    check_paired,
     listed,
 )
 from irolib.tabular._model.saving import read_estimator

@@ -9,6 +9,9 @@ import torch
 from sklearn.utils.validation import check_array, column_or_1d
 
 from irolib.checks import name_rows
+from irolib.domains import as_labels, find_missing
+
+BLANKS = ("", "nan")  # the second is what NumPy makes of NaN among text
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -37,9 +40,9 @@ def as_target(y: Any) -> np.ndarray:
     y = _as_given(y)
     column_or_1d(y, warn=True)  # only checks: it makes pandas' booleans into floats
     target = np.asarray(y).ravel()
-    if (missing := _is_missing(target)).any():
+    if (missing := find_missing(target, BLANKS)).any():
         raise ValueError(
-            f"y is missing (NaN) in {rows_of(missing)}: fill in or drop those rows"
+            f"y is missing (NaN) in {name_rows(missing)}: fill in or drop those rows"
         )
     if target.dtype.kind in "OT":
         return pd.Series(target.astype(object)).infer_objects().to_numpy()
@@ -58,8 +61,8 @@ def as_numbers(target: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def as_labels(domains: Any) -> np.ndarray:
-    """Give one domain label a row, none missing."""
+def number_domains(domains: Any) -> tuple[np.ndarray, pd.Series]:
+    """Give each row's domain as a number, and each domain's rows by sorted name."""
     if isinstance(domains, str):
         raise ValueError(
             f"domains must hold one label a row, such as table[{domains!r}], and not "
@@ -67,15 +70,13 @@ def as_labels(domains: Any) -> np.ndarray:
         )
     if isinstance(domains, list | tuple) and domains and isinstance(domains[0], tuple):
         domains = pd.Series(domains)  # NumPy would take each tuple as a row
-    labels = np.asarray(_as_given(domains))
-    if labels.ndim == 0 or labels.size != len(labels):
-        raise ValueError(
-            f"domains must hold one label a row, got shape {labels.shape}. To combine "
-            "two columns, pass list(zip(first, second))"
-        )
-    if (missing := _is_missing(labels.ravel())).any():
-        raise ValueError(f"the domain label is missing in {rows_of(missing)}")
-    return labels.ravel()
+    labels = as_labels(np.asarray(_as_given(domains)), "domains", BLANKS)
+    try:
+        index, names = pd.factorize(labels, sort=True)
+    except TypeError:  # labels of mixed types stay in order of appearance
+        index, names = pd.factorize(labels)
+    names = pd.Index(pd.Series(names).tolist(), name="domain", tupleize_cols=False)
+    return index, pd.Series(np.bincount(index), names, name="rows")
 
 
 def _as_given(values: Any) -> Any:
@@ -87,50 +88,10 @@ def _as_given(values: Any) -> Any:
     return values
 
 
-def _is_missing(labels: np.ndarray) -> np.ndarray:
-    """Mark NaN, blank text and "nan", which is what NumPy makes of NaN among text."""
-    if labels.dtype.kind not in "OUT":
-        return pd.isna(labels)
-    codes, names = pd.factorize(labels.astype(object, copy=False))
-    blank = [isinstance(name, str) and name.strip() in ("", "nan") for name in names]
-    return np.array([*blank, True])[codes]  # NaN has the code -1
-
-
-def number_labels(labels: np.ndarray) -> tuple[np.ndarray, pd.Index]:
-    """Give each row's domain as a position in the sorted names, and the names."""
-    try:
-        index, names = pd.factorize(labels, sort=True)
-    except TypeError:  # labels of mixed types stay in order of appearance
-        index, names = pd.factorize(labels)
-    return index, pd.Index(
-        pd.Series(names).tolist(), name="domain", tupleize_cols=False
-    )
-
-
 def check_one_level(lam: Any) -> None:
     """Refuse a list of levels where one score is wanted."""
     if np.ndim(lam):
         raise ValueError(f"lam must be one number, got {lam!r}")
-
-
-def check_paired(**columns: Any) -> None:
-    """Refuse to pair rows by position where the lengths or pandas indexes differ."""
-    given = {name: value for name, value in columns.items() if value is not None}
-    lengths = {
-        name: len(value if hasattr(value, "__len__") else np.asarray(value))
-        for name, value in given.items()
-    }
-    if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{name} has {n}" for name, n in lengths.items())
-        raise ValueError(f"inconsistent numbers of rows: {found}")
-    indexed = [name for name, value in given.items() if hasattr(value, "iloc")]
-    for name in indexed[1:]:
-        if not given[name].index.equals(given[indexed[0]].index):
-            raise ValueError(
-                f"{indexed[0]} and {name} have different pandas indexes: align them "
-                f"with {name}.loc[{indexed[0]}.index], or pass {name}.to_numpy() to "
-                "pair the rows by position"
-            )
 
 
 def rows_of(mask: np.ndarray) -> str:

@@ -7,14 +7,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
+from irolib.domains import check_paired
 from irolib.tabular._model.inputs import (
-    as_labels,
     as_numbers,
     as_target,
     check_one_level,
-    check_paired,
     listed,
-    number_labels,
+    number_domains,
 )
 
 LEAST_PROBABILITY = 1e-7  # so that one confident mistake costs at most about 16
@@ -46,13 +45,10 @@ def domain_scores(
         `rmse` (the risk's square root) or `accuracy`.
     """
     check_one_level(lam)
-    target, (index, names) = as_target(y), number_labels(as_labels(domains))
+    target, (index, rows) = as_target(y), number_domains(domains)
     check_paired(X=X, y=y, domains=domains)
     losses, hits = losses_and_hits(estimator, X, target, lam)
-    rows = np.bincount(index)
-    scores = pd.DataFrame(
-        {"rows": rows, "risk": np.bincount(index, losses) / rows}, names
-    )
+    scores = rows.to_frame().assign(risk=np.bincount(index, losses) / rows)
     if hits is None:
         return scores.assign(rmse=np.sqrt(scores["risk"]))
     check_classes(estimator, target)

@@ -11,14 +11,13 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from irolib.checks import check_count
+from irolib.domains import check_paired
 from irolib.files import write_atomically
 from irolib.levels import level_grid
 from irolib.tabular._model.base import TableEstimator
 from irolib.tabular._model.inputs import (
-    as_labels,
     as_target,
-    check_paired,
-    number_labels,
+    number_domains,
 )
 from irolib.tabular._model.learning import domain_shares, span_of
 from irolib.tabular._model.scores import check_classes
@@ -163,16 +162,15 @@ def operator_report(
     check_is_fitted(estimator)
     check_count(folds, "folds", least=2)
     frame, target = estimator._columns(X), as_target(y)
-    index, names = number_labels(as_labels(domains))
+    index, sizes = number_domains(domains)
     check_paired(X=X, y=y, domains=domains)
     if is_classifier(estimator):
         check_classes(estimator, target)
-    if len(names) < 2 or len(estimator.domains_) < 2:
+    if len(sizes) < 2 or len(estimator.domains_) < 2:
         raise ValueError(
             "with one domain λ changes nothing, so a report needs at least two, here "
             "and in fit(X, y, domains=...). To score one, use domain_scores"
         )
-    sizes = pd.Series(np.bincount(index), names, name="rows")
     shares = domain_shares(sizes.to_numpy(), estimator.domain_weights)
     levels = pd.Index(_levels(shares), name="lam")
     rng = np.random.default_rng(seed)
@@ -181,20 +179,20 @@ def operator_report(
     rows = study.new_rows()
     price = study.price(rows)
     held_out = pd.DataFrame()
-    if len(names) > 2:
+    if len(sizes) > 2:
         held_out = study.curves(study.new_domains(folds))
     accuracy = rows.accuracies
     by_size = estimator.domain_weights == "size"
     return Report(
-        pd.DataFrame(rows.risks.T, names, levels),
-        None if accuracy is None else pd.DataFrame(accuracy.T, names, levels),
+        pd.DataFrame(rows.risks.T, sizes.index, levels),
+        None if accuracy is None else pd.DataFrame(accuracy.T, sizes.index, levels),
         price,
         held_out,
         sizes,
         list(estimator.notes_),
         str(getattr(y, "name", None) or "the target"),
         Wording(
-            len(names), str(noun), by_size, accuracy is None, price["mean"].iloc[0]
+            len(sizes), str(noun), by_size, accuracy is None, price["mean"].iloc[0]
         ),
     )
 
