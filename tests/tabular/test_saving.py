@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import pickle
@@ -30,8 +31,15 @@ def model():
     return load(SAVED / "regressor_v1.safetensors")
 
 
+def unpickle(path):
+    # The first release pickled the same three models. Their two pandas attributes
+    # were left out, since an older pandas cannot read a newer one's pickles.
+    return pickle.loads((SAVED / "estimators_v1.pickle").read_bytes())[path.stem]
+
+
+@pytest.mark.parametrize("load", [load, unpickle])
 @pytest.mark.parametrize("name", ["regressor_v1", "classifier_v1", "network_v1"])
-def test_version_1_files_give_the_answers_they_gave(name):
+def test_version_1_files_give_the_answers_they_gave(name, load):
     record = json.loads((SAVED / "answers_v1.json").read_text())
     model, rows = load(SAVED / f"{name}.safetensors"), pd.DataFrame(record["rows"])
     predict = getattr(model, "predict_proba", model.predict)
@@ -131,6 +139,19 @@ def test_a_bad_path_is_named(tmp_path, model):
         model.save(tmp_path / "absent" / "m")
     with pytest.raises(IsADirectoryError):
         model.save(tmp_path)
+
+
+@pytest.mark.parametrize(("owner", "step"), [(Path, "open"), (os, "replace")])
+def test_a_failed_save_names_the_users_path(tmp_path, model, monkeypatch, owner, step):
+    def refuse(draft, *_):  # as a read-only folder does, except to root
+        raise PermissionError(errno.EACCES, "Permission denied", str(draft))
+
+    path = tmp_path / "stays.safetensors"
+    with monkeypatch.context() as failing, pytest.raises(PermissionError) as caught:
+        failing.setattr(owner, step, refuse)
+        model.save(path)
+    assert str(caught.value) == f"cannot write {path}: Permission denied"
+    assert os.listdir(tmp_path) == []
 
 
 def test_an_array_whose_type_was_altered_is_refused(tmp_path, model):
