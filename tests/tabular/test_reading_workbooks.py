@@ -160,7 +160,7 @@ def test_the_size_that_a_sheet_claims_is_ignored(path, claim):
     ("old", "new", "message"),
     [
         ("</sheetData>", " " * 11_000_000 + "</sheetData>", "once unzipped.*too large"),
-        ('<c r="A4"', '<c r="A4000000000"', "too large"),
+        ('<row r="4"', '<row r="4000000000"', "too large"),
         ('<c r="B', '<c r="XFD', "too large"),
         ("</sheetData>", "", "damaged"),
     ],

@@ -1,26 +1,33 @@
 """Turn one sheet of an .xlsx workbook into rows of text, with openpyxl."""
 
 import datetime
+import posixpath
 import re
 import warnings
 import zipfile
 import zlib
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from xml.etree import ElementTree
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from irolib.tabular._reading.limits import check_bytes, check_cells
 from irolib.tabular._reading.rows import Row
 
+_CONTENTS = "xl/workbook.xml"
 _LAST_ROW = 1_048_576  # of any sheet, by the format's rules
-_MAX_TEXTS = 200_000_000  # bytes of shared texts
-_MAX_PART = 50_000_000  # bytes of any other part that holds no cells, such as styles
+_MAX_TEXTS = 200_000_000  # bytes of shared texts, which openpyxl loads whole
+_MAX_PART = 50_000_000  # bytes of any other part that it loads whole, such as styles
 _MAX_RATIO = 100  # real sheets unzip to about ten times their size
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_CONTENT = re.compile(rb"<(?:\w+:)?(?:v|is|f)[ >]")
+_MERGED = re.compile(rb"mergeCell ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
 _DAMAGE = (
-    AttributeError,
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -46,50 +53,48 @@ def is_workbook(path: Path) -> bool:
 
 def workbook_rows(
     path: Path, name: str | None, decimal: str, allow_gaps: bool
-) -> Iterator[Row]:
+) -> Generator[Row, None, None]:
     """Yield each row's number and its cells, as a CSV file would hold them."""
     try:
-        sheet = _read_sheet(path, name, allow_gaps)
+        with ExitStack() as stack, warnings.catch_warnings():
+            # Its warnings are about features that it could not write back.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            file = stack.enter_context(path.open("rb"))
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            _check_sizes(archive)
+            never_calculated = b'fullCalcOnLoad="1"' in archive.read(_CONTENTS)
+            sheet = _choose_sheet(_open(file, stack, results=True), name, archive)
+            has_formulas, merged = _survey(_xml_of(sheet.title, archive))
+            # openpyxl shows either formulas or their results, so read both in step.
+            formula_rows: Iterator[Any] = repeat(())
+            if has_formulas:
+                formula_rows = _rows(_open(file, stack, results=False)[sheet.title])
+            spans: dict[int, tuple[int, str]] = {}  # column: last row, merged value
+            n_cells = 0
+            pairs = zip(_rows(sheet), formula_rows, strict=False)
+            for number, (row, formulas) in enumerate(pairs, start=1):
+                check_cells(n_cells := n_cells + len(row))
+                cells = ["" if c.value is None else _as_text(c, decimal) for c in row]
+                for column in _unsaved(row, formulas, never_calculated):
+                    if not allow_gaps:
+                        raise ValueError(
+                            f"the formula in cell {formulas[column].coordinate} has "
+                            "no saved result. Open the workbook in a spreadsheet and "
+                            "save it, or pass allow_gaps=True to read it as missing"
+                        )
+                    cells[column] = ""
+                for column, last in merged.get(number, ()):
+                    spans[column] = last, "".join(cells[column : column + 1])
+                for column, (last, value) in spans.items():
+                    if number <= last:
+                        cells += [""] * (column + 1 - len(cells))
+                        cells[column] = value
+                yield number, cells
     except _DAMAGE as error:
         raise ValueError(
             f"this is a damaged workbook, or not an .xlsx file ({error}). "
             "Save it again as .xlsx or as CSV"
         ) from None
-    rows: dict[int, dict[int, str]] = defaultdict(dict)
-    for cell in _filled(sheet):
-        rows[cell.row][cell.column] = _as_text(cell, decimal)
-    for merged in sheet.merged_cells.ranges:  # a value holds for each row it spans
-        if text := rows.get(merged.min_row, {}).get(merged.min_col):
-            for number, column in merged.left:
-                rows[number][column] = text
-    if max(rows, default=0) > _LAST_ROW:
-        raise ValueError(f"the sheet is too large: it goes past row {_LAST_ROW:,}")
-    check_cells(sum(map(max, rows.values())))
-    for number, row in sorted(rows.items()):
-        yield number, [row.get(column + 1, "") for column in range(max(row))]
-
-
-def _read_sheet(path: Path, name: str | None, allow_gaps: bool) -> Any:
-    """Load a sheet with each formula's saved result in its place."""
-    with zipfile.ZipFile(path) as archive:
-        _check_sizes(archive)
-        # openpyxl reports this flag as set even where the file lacks it.
-        never_calculated = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-    sheet = _load(path, name, results=False)
-    formulas = [cell for cell in _filled(sheet) if cell.data_type == "f"]
-    if formulas:  # openpyxl shows either formulas or their results
-        sheet = _load(path, sheet.title, results=True)
-    for cell in (sheet.cell(formula.row, formula.column) for formula in formulas):
-        absent = cell.value is None and cell.data_type != "str"  # "" is a result
-        if absent or (never_calculated and cell.value == 0):
-            if not allow_gaps:
-                raise ValueError(
-                    f"the formula in cell {cell.coordinate} has no saved result. Open "
-                    "the workbook in a spreadsheet and save it, or pass "
-                    "allow_gaps=True to read it as missing"
-                )
-            cell.value = None
-    return sheet
 
 
 def _check_sizes(archive: zipfile.ZipFile) -> None:
@@ -103,18 +108,31 @@ def _check_sizes(archive: zipfile.ZipFile) -> None:
             if not re.search("worksheets/|pivotCache|calcChain", part.filename):
                 texts = "sharedstrings" in part.filename.lower()
                 check_bytes(size, what, _MAX_TEXTS if texts else _MAX_PART)
-    # Count now, since openpyxl holds every cell of every sheet in memory.
-    sheets = (archive.read(part) for part in parts if "worksheets/" in part.filename)
-    check_cells(sum(xml.count(b"<c ") + xml.count(b"<c>") for xml in sheets))
+    # Count now: to open a sheet that states no size, openpyxl parses all of it.
+    for part in parts:
+        if "worksheets/" in part.filename:
+            n_cells = 0
+            for xml in _blocks(archive.open(part)):
+                n_cells += xml.count(b"<c ") + xml.count(b"<c>")
+                check_cells(n_cells)
 
 
-def _load(path: Path, name: str | None, *, results: bool) -> Any:
-    """Load the sheet of this name, or else the one visible sheet that is not empty."""
-    # Given a path, openpyxl would go by its extension.
-    with path.open("rb") as file, warnings.catch_warnings():
-        # Its warnings are about features that it could not write back.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        book = openpyxl.load_workbook(file, data_only=results, keep_links=False)
+def _open(file: IO[bytes], stack: ExitStack, *, results: bool) -> Any:
+    book = openpyxl.load_workbook(
+        file, read_only=True, data_only=results, keep_links=False
+    )
+    return stack.enter_context(closing(book))
+
+
+def _rows(sheet: Any) -> Iterator[Any]:
+    sheet.reset_dimensions()  # the size that a sheet claims is often wrong, either way
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if number > _LAST_ROW:
+            raise ValueError(f"the sheet is too large: it goes past row {_LAST_ROW:,}")
+        yield row
+
+
+def _choose_sheet(book: Any, name: str | None, archive: zipfile.ZipFile) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if name is not None:
         if name not in sheets:
@@ -122,7 +140,7 @@ def _load(path: Path, name: str | None, *, results: bool) -> Any:
         return sheets[name]
     visible = [title for title in sheets if sheets[title].sheet_state == "visible"]
     if len(visible) > 1:
-        visible = [t for t in visible if any(_filled(sheets[t]))]
+        visible = [t for t in visible if any(map(_CONTENT.search, _xml_of(t, archive)))]
     if not visible:
         raise ValueError(f"no visible sheet holds a table, of {list(sheets)}")
     if len(visible) > 1:
@@ -132,13 +150,49 @@ def _load(path: Path, name: str | None, *, results: bool) -> Any:
     return sheets[visible[0]]
 
 
-def _filled(sheet: Any) -> Iterator[Any]:
-    # iter_rows would create every cell up to the farthest one that has a format.
-    for cell in sheet._cells.values():
-        # openpyxl gives an empty cell the very string that its link points to.
-        link = cell.hyperlink and (cell.hyperlink.target or cell.hyperlink.location)
-        if cell.value is not None and cell.value is not link:
-            yield cell
+def _xml_of(title: str, archive: zipfile.ZipFile) -> Iterator[bytes]:
+    """Follow the workbook's link to a sheet's XML, which openpyxl does not offer."""
+    sheets = ElementTree.fromstring(archive.read(_CONTENTS)).iterfind("{*}sheets/*")
+    sheet = {each.get("name"): each for each in sheets}[title]
+    link = next(value for key, value in sheet.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
+    part = posixpath.normpath(posixpath.join("/xl", target))  # relative or absolute
+    return _blocks(archive.open(part.lstrip("/")))
+
+
+def _blocks(source: IO[bytes]) -> Iterator[bytes]:
+    """Yield XML in blocks that overlap, so that each tag is whole in one of them."""
+    with source:
+        overlap = b""
+        while block := source.read(1 << 22):
+            yield overlap + block
+            overlap = block[-64:]
+
+
+def _survey(blocks: Iterator[bytes]) -> tuple[bool, dict[int, list[tuple[int, int]]]]:
+    """Find what a streaming read cannot: any formula, and cells merged downwards.
+
+    The second is a map from a first row to pairs of a column and a last row.
+    """
+    has_formulas = False
+    merged: dict[int, list[tuple[int, int]]] = {}
+    for xml in blocks:
+        has_formulas = has_formulas or bool(_FORMULA.search(xml))
+        for cells in _MERGED.findall(xml):
+            column, first, _, last = range_boundaries(cells.decode())
+            if last > first:
+                merged.setdefault(first, []).append((column - 1, last))
+    return has_formulas, merged
+
+
+def _unsaved(row: Any, formulas: Any, never_calculated: bool) -> Iterator[int]:
+    """Yield the columns of formulas that have no result, or a 0 in place of one."""
+    for column, (cell, formula) in enumerate(zip(row, formulas, strict=False)):
+        if formula.data_type == "f":
+            absent = cell.value is None and cell.data_type != "str"  # "" is a result
+            if absent or (never_calculated and cell.value == 0):
+                yield column
 
 
 def _as_text(cell: Any, decimal: str) -> str:
