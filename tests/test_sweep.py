@@ -57,6 +57,18 @@ def test_an_interrupted_sweep_resumes(serial, tmp_path, monkeypatch):
     assert not changed.equals(serial)
 
 
+@pytest.mark.parametrize(
+    "source", ["risk.py", "datasets/deep/a.py", "experiments/cmnist/learners.py"]
+)
+def test_changed_code_is_noticed_at_any_depth(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "PACKAGE", tmp_path)
+    (tmp_path / source).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / source).write_text("rate = 1")
+    before = sweep._fingerprint(SMALL)
+    (tmp_path / source).write_text("rate = 2")
+    assert sweep._fingerprint(SMALL) != before
+
+
 def test_local_processes_give_the_serial_result(serial):
     pd.testing.assert_frame_equal(small(jobs=2), serial)
 

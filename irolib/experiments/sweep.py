@@ -17,6 +17,7 @@ from irolib.experiments.experiment import Settings, check_known, get_experiment
 from irolib.experiments.storage import parse_table, table_text, versions, write_whole
 
 Job = tuple[str, int]  # a method and a seed
+PACKAGE = Path(__file__).parents[1]
 # A Dask worker may have several threads, but its process has one random generator.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -134,8 +135,7 @@ def _file(folder: Path, job: Job) -> Path:
 def _fingerprint(settings: Settings) -> str:
     """Digest all that a run depends on, other than its method and seed."""
     digest = hashlib.sha256(json.dumps([settings, versions()], sort_keys=True).encode())
-    package = Path(__file__).parents[1]
-    for folder in (package, package / "datasets", package / "experiments"):
-        for source in sorted(folder.glob("*.py")):
+    for pattern in ("*.py", "datasets/**/*.py", "experiments/**/*.py"):
+        for source in sorted(PACKAGE.glob(pattern)):
             digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
