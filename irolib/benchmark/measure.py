@@ -1,6 +1,5 @@
 """Time a piece of work in a process of its own, so that its peak memory is its own."""
 
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -41,5 +40,7 @@ def _measure_here(
 
 
 def _peak_megabytes() -> float:
+    import resource  # only here, since Windows has no such module
+
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
