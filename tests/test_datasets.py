@@ -9,7 +9,7 @@ import nbformat
 import pytest
 import torch
 
-from irolib.datasets import beta_slopes, load_bike, two_slopes
+from irolib.datasets import beta_slopes, files, load_bike, two_slopes
 from irolib.datasets.files import fetch_member
 
 CONTENT = b"a,b\n1,2\n"
@@ -59,6 +59,21 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "data"
 
 
+class SometimesBusy(http.server.SimpleHTTPRequestHandler):
+    """Answer the first N requests for ``file?busy=N`` with a 503."""
+
+    def __init__(self, *arguments, asked, **options):
+        self.asked = asked
+        super().__init__(*arguments, **options)
+
+    def do_GET(self):
+        self.asked.append(self.path)
+        if self.asked.count(self.path) <= int(self.path.partition("busy=")[2] or 0):
+            self.send_error(503)
+        else:
+            super().do_GET()
+
+
 @pytest.fixture
 def host(tmp_path):
     """Serve a good archive and some bad ones on loopback."""
@@ -72,7 +87,7 @@ def host(tmp_path):
         with zipfile.ZipFile(served / f"{name}.zip", "w") as archive:
             archive.writestr(member, content)
     (served / "page.zip").write_text("<html>Please log in</html>")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    handler = functools.partial(SometimesBusy, directory=served, asked=[])
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -92,6 +107,32 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(folder, host, name
     advice = f"Download {host}/{name}.zip, unzip it, and put t.csv in {folder}"
     assert advice in str(error.value)
     assert not list(folder.iterdir())
+
+
+def test_a_busy_host_is_asked_again_but_not_for_ever(folder, host, monkeypatch):
+    monkeypatch.setattr(files.RETRY, "backoff_factor", 0)
+    with pytest.raises(FileNotFoundError, match="too many 503"):
+        fetch_member(f"{host}/good.zip?busy=99", "t.csv", SHA256)
+    path = fetch_member(f"{host}/good.zip?busy=1", "t.csv", SHA256)
+    assert path.read_bytes() == CONTENT
+
+
+def test_an_archive_damaged_anywhere_gives_the_file_or_advice(folder, host, tmp_path):
+    served, refused = tmp_path / "served" / "damaged.zip", 0
+    with zipfile.ZipFile(served, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("t.csv", CONTENT)
+    whole = served.read_bytes()
+    for i, byte in enumerate(whole):
+        served.write_bytes(whole[:i] + bytes([byte ^ 0xFF]) + whole[i + 1 :])
+        try:
+            path = fetch_member(f"{host}/damaged.zip", "t.csv", SHA256)
+        except FileNotFoundError as error:
+            assert "unzip it" in str(error) and not list(folder.iterdir())
+            refused += 1
+        else:  # the byte was a date, say
+            assert path.read_bytes() == CONTENT
+            path.unlink()
+    assert refused > len(CONTENT)
 
 
 def test_a_notebook_shows_the_advice_and_no_traceback(folder, host):

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pandas as pd
 import pytest
@@ -40,11 +41,11 @@ def test_a_run_has_the_columns_of_the_stored_table(serial):
 def test_an_interrupted_sweep_resumes(serial, tmp_path, monkeypatch):
     run_job, done = sweep._run_job, []
 
-    def counted(*arguments):
+    def counted(*arguments, **options):
         done.append(arguments[1])
         if len(done) == 3:
             raise KeyboardInterrupt
-        return run_job(*arguments)
+        return run_job(*arguments, **options)
 
     monkeypatch.setattr(sweep, "_run_job", counted)
     with pytest.raises(KeyboardInterrupt):
@@ -55,6 +56,48 @@ def test_an_interrupted_sweep_resumes(serial, tmp_path, monkeypatch):
     changed = small(cache=tmp_path, settings=SMALL | {"steps": 3})
     assert len(done) == 3 + 4 + 6
     assert not changed.equals(serial)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[: len(content) // 2],
+        lambda content: b"".join(content.splitlines(keepends=True)[:40]),
+        lambda content: content.replace(b"0.5", b"0.6"),
+        lambda content: b"\xff" * len(content),
+        lambda content: b"",
+    ],
+    ids=["half", "whole lines", "digit", "noise", "empty"],
+)
+def test_a_damaged_run_is_repeated(damage, tmp_path):
+    options = {"settings": SMALL, "cache": tmp_path}
+    whole = run("synthetic", ["erm"], [0], **options)
+    (file,) = tmp_path.rglob("*.csv")
+    saved = file.read_bytes()
+    file.write_bytes(damage(saved))
+    pd.testing.assert_frame_equal(run("synthetic", ["erm"], [0], **options), whole)
+    assert file.read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    ("flag", "path"),
+    [
+        ("--out", "file/a.csv"),
+        ("--out", "folder.csv"),
+        ("--out", "record.csv"),
+        ("--cache", "file"),
+    ],
+)
+def test_an_unwritable_path_fails_first(flag, path, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sweep, "_run_job", lambda *_, **__: pytest.fail("it trained"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    (tmp_path / "folder.csv").mkdir()
+    (tmp_path / "record.json").mkdir()
+    with pytest.raises(SystemExit, match="1"):
+        main(["synthetic", "--out", "a.csv", "--cache", "runs", flag, path])
+    message = capsys.readouterr().err
+    assert message.startswith("error: cannot write") and flag in message
 
 
 @pytest.mark.parametrize(
@@ -73,6 +116,25 @@ def test_local_processes_give_the_serial_result(serial):
     pd.testing.assert_frame_equal(small(jobs=2), serial)
 
 
+@contextmanager
+def loopback_cluster(n_workers, threads):
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker"]
+        command += [cluster.scheduler_address, f"--nthreads={threads}"]
+        command += ["--host=127.0.0.1", "--no-nanny", "--no-dashboard"]
+        names = [f"--name={i}" for i in range(n_workers)]
+        workers = [subprocess.Popen([*command, name]) for name in names]
+        try:
+            if workers:
+                client.wait_for_workers(n_workers, timeout=120)
+            yield cluster, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
 def test_a_cluster_gives_the_serial_result_even_when_a_worker_dies(serial):
     class KillOneBusyWorker(SchedulerPlugin):
         killed = None
@@ -88,26 +150,33 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_dies(serial):
                 self.killed = self.scheduler.tasks[key].processing_on.address
                 self.processes[self.killed].kill()
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+    with loopback_cluster(n_workers=2, threads=2) as (cluster, workers):
         address = cluster.scheduler_address
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", address]
-        command += ["--host=127.0.0.1", "--nthreads=2", "--no-nanny", "--no-dashboard"]
-        workers = [subprocess.Popen([*command, f"--name={i}"]) for i in range(2)]
-        try:
-            client.wait_for_workers(2, timeout=120)
-            pd.testing.assert_frame_equal(small(cluster=address), serial)
+        pd.testing.assert_frame_equal(small(cluster=address), serial)
 
-            known = cluster.scheduler.workers.items()
-            killer = KillOneBusyWorker({a: workers[int(w.name)] for a, w in known})
-            killer.start(cluster.scheduler)
-            cluster.scheduler.add_plugin(killer)
-            pd.testing.assert_frame_equal(small(cluster=address), serial)
-            assert killer.processes[killer.killed].wait(10) != 0
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
+        known = cluster.scheduler.workers.items()
+        killer = KillOneBusyWorker({a: workers[int(w.name)] for a, w in known})
+        killer.start(cluster.scheduler)
+        cluster.scheduler.add_plugin(killer)
+        pd.testing.assert_frame_equal(small(cluster=address), serial)
+        assert killer.processes[killer.killed].wait(10) != 0
+
+
+def test_a_lone_worker_does_the_work(serial, monkeypatch):
+    experiment = get_experiment("synthetic")
+    # Only in this process: the worker imports a copy of its own.
+    monkeypatch.setitem(vars(experiment), "run_one", lambda *_: pytest.fail("ran here"))
+    with loopback_cluster(n_workers=1, threads=1) as (cluster, _):
+        pd.testing.assert_frame_equal(small(cluster=cluster.scheduler_address), serial)
+
+
+def test_a_cluster_with_no_worker_is_not_awaited_for_ever(monkeypatch):
+    monkeypatch.setattr(sweep, "PATIENCE", 0.1)
+    with (
+        loopback_cluster(n_workers=0, threads=1) as (cluster, _),
+        pytest.raises(TimeoutError, match="workers"),
+    ):
+        small(cluster=cluster.scheduler_address)
 
 
 @pytest.mark.parametrize(
@@ -137,3 +206,10 @@ def test_the_command_writes_a_table_and_its_record(tmp_path, monkeypatch):
     written = pd.read_csv(tmp_path / "erm.csv")
     pd.testing.assert_frame_equal(written, run("synthetic", ["erm"], [0]))
     assert json.loads((tmp_path / "erm.json").read_text())["settings"]["steps"] == 10
+
+
+def test_sweeps_and_the_benchmark_import_without_resource_as_on_windows():
+    code = (
+        "import sys; sys.modules['resource'] = None; import irolib.benchmark.__main__"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,12 +1,26 @@
 """Find a data file on disk, or download it, and check it either way."""
 
 import hashlib
+import io
 import os
-import tempfile
 import zipfile
 from pathlib import Path
 
-import pooch
+import requests
+from platformdirs import user_cache_path
+from requests.adapters import HTTPAdapter, Retry
+
+from irolib.files import write_atomically
+
+# A busy host is asked again. One that cannot be reached is not, and a long Retry-After
+# is not obeyed, so that a reader soon sees the advice.
+RETRY = Retry(
+    total=3,
+    connect=0,
+    status_forcelist=(429, 500, 502, 503, 504),
+    backoff_factor=0.5,
+    respect_retry_after_header=False,
+)
 
 
 class _Advice(Exception):
@@ -25,7 +39,7 @@ class _Altered(_Advice, ValueError):
 
 def data_folder() -> Path:
     """Give the folder named by ``IROLIB_DATA``, or else the user's cache."""
-    return Path(os.environ.get("IROLIB_DATA") or pooch.os_cache("irolib")).expanduser()
+    return Path(os.environ.get("IROLIB_DATA") or user_cache_path("irolib")).expanduser()
 
 
 def fetch_member(url: str, member: str, sha256: str) -> Path:
@@ -39,7 +53,7 @@ def fetch_member(url: str, member: str, sha256: str) -> Path:
         "(or set IROLIB_DATA to the folder that holds it)."
     )
     if path.exists():
-        if pooch.file_hash(str(path)) != sha256:
+        if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
             raise _Altered(
                 f"{path} is not the original file: its SHA-256 differs, as it would "
                 f"after being saved from a spreadsheet. {advice}"
@@ -47,19 +61,23 @@ def fetch_member(url: str, member: str, sha256: str) -> Path:
         return path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # A scratch folder beside the target lets the file appear whole or not at all.
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            archive, unpacked = Path(scratch, "archive.zip"), Path(scratch, member)
-            pooch.HTTPDownloader(timeout=30)(url, str(archive), None)
-            with zipfile.ZipFile(archive) as opened:
-                content = opened.read(member)
-            if hashlib.sha256(content).hexdigest() != sha256:
-                raise OSError("the downloaded file has the wrong SHA-256")
-            unpacked.write_bytes(content)
-            unpacked.replace(path)
-    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        with zipfile.ZipFile(io.BytesIO(_download(url))) as archive:
+            content = archive.read(member)
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise OSError("the downloaded file has the wrong SHA-256")
+        write_atomically(path, content)
+    except Exception as error:  # a damaged archive raises errors of many types
         raise _Missing(
             f"{member} is not in {path.parent} and could not be downloaded. {advice} "
             f"The download failed with: {error}"
         ) from None
     return path
+
+
+def _download(url: str) -> bytes:
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+        response = session.get(url, timeout=30)
+    response.raise_for_status()
+    return response.content

@@ -4,10 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-import pooch
-
 from irolib.experiments.experiment import NAMES, get_experiment
-from irolib.experiments.storage import RESULTS, save_results
+from irolib.experiments.storage import CACHE, RESULTS, check_writable, save_results
 from irolib.experiments.sweep import run
 
 
@@ -27,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add(
         "--cache",
         type=Path,
-        default=pooch.os_cache("irolib") / "runs",
+        default=CACHE,
         help="where finished runs wait, so that a sweep resumes (default: %(default)s)",
     )
     args = parser.parse_args(arguments)
@@ -39,7 +37,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--out must end in .csv; its record goes beside it as .json")
 
     changes = {"device": args.device} if args.device else {}
+    path = (args.out or RESULTS / f"{args.name}.csv").expanduser()
     try:
+        for file in (path, path.with_suffix(".json")):
+            check_writable(file, "name another file with --out")
         table = run(
             args.name,
             args.methods,
@@ -51,7 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             cluster=args.cluster,
             progress=True,
         )
-        path = args.out or RESULTS / f"{args.name}.csv"
         save_results(
             path, table, get_experiment(args.name).settings(args.preset, changes)
         )

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from itertools import product
 
 import pandas as pd
-import pooch
 from tqdm.auto import tqdm
 
 from irolib.experiments import cmnist_conv, cmnist_shift_conv
 from irolib.experiments.cmnist import ALL_ROWS
 from irolib.experiments.experiment import Settings, check_known
-from irolib.experiments.storage import RESULTS, table_text, write_whole
+from irolib.experiments.storage import CACHE, RESULTS, check_writable, table_text
 from irolib.experiments.sweep import run
+from irolib.files import write_atomically
 
 SEED = 100
 PATH = RESULTS / "cmnist_tuning.csv"
@@ -102,11 +102,11 @@ def winners(name: str) -> dict[str, Settings]:
 
 def search(name: str) -> pd.DataFrame:
     """Score every candidate of one experiment."""
-    cache, rows = pooch.os_cache("irolib") / "runs", []
+    rows = []
     for method, candidates in tqdm(CANDIDATES[name].items(), name):
         for candidate in candidates:
             changes = {"split": "validation", "tuned": {method: candidate}}
-            table = run(name, [method], [SEED], settings=changes, cache=cache)
+            table = run(name, [method], [SEED], settings=changes, cache=CACHE)
             rows.append((name, method, json.dumps(candidate), score(table)))
     return pd.DataFrame(rows, columns=["experiment", "method", "candidate", "score"])
 
@@ -117,13 +117,14 @@ def main(arguments: Sequence[str] = ()) -> None:
     names = parser.parse_args(arguments).names
     try:
         check_known("experiment", names, list(CANDIDATES))
-    except ValueError as error:
+        check_writable(PATH, "run this in a clone of the repository")
+    except (ValueError, OSError) as error:
         parser.error(str(error))
     for name in names:
         fresh = search(name)
         others = pd.read_csv(PATH).query("experiment != @name")
         table = pd.concat([others, fresh]).sort_values("experiment", kind="stable")
-        write_whole(PATH, table_text(table))
+        write_atomically(PATH, table_text(table).encode())
 
 
 if __name__ == "__main__":

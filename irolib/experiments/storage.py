@@ -4,15 +4,19 @@ import io
 import json
 import os
 import platform
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from platformdirs import user_cache_path
 
 from irolib.experiments.experiment import NAMES, Settings, check_known
+from irolib.files import write_atomically
 
 RESULTS = Path(__file__).parent / "results"
+CACHE = user_cache_path("irolib") / "runs"
 
 
 def load_results(name: str) -> pd.DataFrame:
@@ -37,8 +41,9 @@ def load_record(name: str) -> dict[str, Any]:
 def save_results(path: Path, table: pd.DataFrame, settings: Settings) -> None:
     """Write a table, and its record beside it."""
     record = {"settings": settings, "versions": versions(), "hardware": hardware()}
-    write_whole(path, table_text(table))
-    write_whole(path.with_suffix(".json"), json.dumps(record, indent=2) + "\n")
+    text = json.dumps(record, indent=2) + "\n"
+    write_atomically(path, table_text(table).encode())
+    write_atomically(path.with_suffix(".json"), text.encode())
 
 
 def table_text(table: pd.DataFrame) -> str:
@@ -49,15 +54,15 @@ def parse_table(text: str) -> pd.DataFrame:
     return pd.read_csv(io.StringIO(text))
 
 
-def write_whole(path: Path, text: str) -> None:
-    """Write a file so that a crash leaves the old text or the new, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+def check_writable(path: Path, remedy: str) -> None:
+    """Make a file's folder, and learn before any training whether it can be written."""
     try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror}; {remedy}") from error
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder; {remedy}")
 
 
 def versions() -> dict[str, str]:

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -14,9 +14,12 @@ from tqdm.auto import tqdm
 
 from irolib.checks import check_count
 from irolib.experiments.experiment import Settings, check_known, get_experiment
-from irolib.experiments.storage import parse_table, table_text, versions, write_whole
+from irolib.experiments.storage import check_writable, parse_table, table_text, versions
+from irolib.files import write_atomically
 
 Job = tuple[str, int]  # a method and a seed
+Finished = tuple[Job, str]  # a job and its table, as CSV text
+PATIENCE = 10  # seconds to wait for a cluster's first worker
 PACKAGE = Path(__file__).parents[1]
 # A Dask worker may have several threads, but its process has one random generator.
 _ONE_AT_A_TIME = threading.Lock()
@@ -82,21 +85,23 @@ def run(
     if not order:
         raise ValueError("methods and seeds must not be empty")
 
-    folder = Path(cache, f"{name}-{_fingerprint(chosen)}") if cache else None
-    texts: dict[Job, str] = {}
-    for job in order:
-        if folder and _file(folder, job).exists():
-            texts[job] = _file(folder, job).read_text(encoding="utf-8")
-    calls = [joblib.delayed(_run_job)(name, j, chosen) for j in order if j not in texts]
-    with _parallel(jobs, cluster) as parallel:
-        for job, text in tqdm(parallel(calls), name, len(calls), disable=not progress):
-            texts[job] = text
-            if folder:
-                write_whole(_file(folder, job), text)
+    folder = Path(cache or "", f"{name}-{_fingerprint(chosen)}").expanduser()
+    files = {job: folder / "{}-{}.csv".format(*job) for job in order}
+    texts = {job: _recall(files[job]) if cache else "" for job in order}
+    to_do = [job for job in order if not texts[job]]
+    if cache and to_do:
+        check_writable(files[to_do[0]], "name another folder with --cache, or cache=")
+
+    work = partial(_run_job, name, settings=chosen)
+    done = _on_cluster(work, to_do, cluster) if cluster else _here(work, to_do, jobs)
+    for job, text in tqdm(done, name, len(to_do), disable=not progress):
+        texts[job] = text
+        if cache:
+            write_atomically(files[job], _sealed(text.encode()))
     return pd.concat([parse_table(texts[job]) for job in order], ignore_index=True)
 
 
-def _run_job(name: str, job: Job, settings: Settings) -> tuple[Job, str]:
+def _run_job(name: str, job: Job, settings: Settings) -> Finished:
     """Return the run as CSV text, so that fresh, cached and stored runs are alike."""
     method, seed = job
     with _ONE_AT_A_TIME:
@@ -111,25 +116,40 @@ def _run_job(name: str, job: Job, settings: Settings) -> tuple[Job, str]:
     return job, table_text(table)
 
 
-@contextmanager
-def _parallel(jobs: int, cluster: str | None) -> Iterator[joblib.Parallel]:
+def _here(work: Callable, to_do: list[Job], jobs: int) -> Iterator[Finished]:
     # One run to a batch, handed back as it finishes, so that it is saved at once.
-    options = {"batch_size": 1, "return_as": "generator_unordered"}
-    if cluster is None:
-        yield joblib.Parallel(jobs, **options)
-        return
+    parallel = joblib.Parallel(jobs, batch_size=1, return_as="generator_unordered")
+    return parallel(map(joblib.delayed(work), to_do))
+
+
+def _on_cluster(work: Callable, to_do: list[Job], address: str) -> Iterator[Finished]:
+    """Use Dask itself: joblib would stay on this machine if there were one worker."""
     try:
-        from distributed import Client
+        from distributed import Client, as_completed
     except ImportError as error:
         raise ImportError(
             "a cluster needs Dask: install irolib's extra 'cluster'"
         ) from error
-    with Client(cluster) as client, joblib.parallel_config("dask", client=client):
-        yield joblib.Parallel(-1, **options)
+    with Client(address) as client:
+        futures = client.map(work, to_do, pure=False)
+        client.wait_for_workers(1, timeout=PATIENCE)
+        for future in as_completed(futures):
+            yield future.result()
 
 
-def _file(folder: Path, job: Job) -> Path:
-    return folder / "{}-{}.csv".format(*job)
+def _sealed(table: bytes) -> bytes:
+    """Add a checksum, since what is left of a cut CSV file still looks like a table."""
+    return table + b"#" + hashlib.sha256(table).hexdigest().encode()
+
+
+def _recall(file: Path) -> str:
+    """Give a saved run's text, or nothing if it is absent or damaged."""
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return ""
+    table = content.rpartition(b"#")[0]
+    return table.decode() if _sealed(table) == content else ""
 
 
 def _fingerprint(settings: Settings) -> str:
