@@ -6,17 +6,9 @@ import torch
 
 from irolib import predict
 from irolib.datasets.cmnist import PAPER_ENVS, TEST_ENVS, coloured_mnist
-from irolib.experiments import (
-    cmnist,
-    cmnist_printed,
-    cmnist_shift,
-    cmnist_tuning,
-    convnet,
-    load_record,
-    load_results,
-    run,
-)
-from irolib.experiments.experiment import get_experiment
+from irolib.experiments import cmnist, cmnist_shift, load_record, load_results, run
+from irolib.experiments.catalogue import get_experiment
+from irolib.experiments.cmnist import convnet, paper, presets, train_network, tuning
 
 NAMES = ["cmnist", "cmnist_shift", "cmnist_conv", "cmnist_shift_conv"]
 
@@ -64,10 +56,48 @@ def test_refitting_level_zero_leaves_level_one_alone(name, width):
     settings = tiny(name)
     X = torch.linspace(-1, 1, width * 5).view(5, width)
     refitted, plain = (
-        predict(cmnist_shift.trained("iro_vrex", 0, s), X, [0, 1])
+        predict(train_network(name, "iro_vrex", settings=s), X, [0, 1])
         for s in (settings, settings | {"refit": None})
     )
     assert torch.equal(refitted[1], plain[1]) and not torch.equal(refitted[0], plain[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("cmnist", cmnist), ("cmnist_shift", cmnist_shift)]
+)
+def test_the_old_spelling_trains_the_same_network(name, module):
+    assert get_experiment(name).settings("book") == module.BOOK
+    old = module.trained("iro", 1, tiny(name)).state_dict()
+    new = train_network(name, "iro", 1, settings=tiny(name)).state_dict()
+    torch.testing.assert_close(old, new, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("cmnist_shift_conv", {"random": {}}, "unknown setting 'random'"),
+        ("cmnist_shift_conv", {"plain_on_pixels": {}}, "unknown setting 'plain_on"),
+        ("cmnist_conv", {"components": 28}, "components must be None"),
+        ("cmnist_conv", {"tuned": {"iro_pixels": {}}}, "unknown method 'iro_pixels'"),
+        ("cmnist", {"tuned": {"erm": {"step": 1}}}, "phase 'step'"),
+        ("cmnist_shift", {"refit": {"rate": 1}}, "phase 'rate'"),
+        ("bike", {}, "unknown experiment 'bike'; choose from cmnist"),
+    ],
+)
+def test_a_setting_that_nothing_would_read_is_refused(name, changes, message):
+    with pytest.raises(ValueError, match=message):
+        train_network(name, "erm", settings=changes)
+
+
+def test_a_method_that_borrows_its_tuning_can_have_its_own():
+    def weights(tuned):
+        settings = tiny("cmnist") | {"tuned": tuned}
+        return train_network("cmnist", "erm_code_envs", settings=settings).head.weight
+
+    slow, fast = {"lr": 0.001}, {"lr": 0.1}
+    own = weights({"erm": slow, "erm_code_envs": fast})
+    assert torch.equal(own, weights({"erm": fast}))
+    assert not torch.equal(own, weights({"erm": slow}))
 
 
 def test_tuning_for_table_3_sees_only_the_training_environments():
@@ -80,24 +110,22 @@ def test_stored_runs_used_todays_settings_which_won_the_tuning(name):
     experiment = get_experiment(name)
     book = experiment.settings("book")
     assert load_record(name)["settings"] == book
-    assert cmnist_tuning.SEED not in set(load_results(name)["seed"])
-    for method, winner in cmnist_tuning.winners(name).items():
+    assert tuning.SEED not in set(load_results(name)["seed"])
+    for method, winner in presets.winners(name).items():
         assert book["tuned"].get(method, book["plain"]).items() >= winner.items()
 
-    search = pd.read_csv(cmnist_tuning.PATH).query("experiment == @name")
+    search = pd.read_csv(presets.SEARCH).query("experiment == @name")
     tried = search["candidate"].map(json.loads).groupby(search["method"]).agg(list)
-    assert tried.to_dict() == cmnist_tuning.CANDIDATES[name]
+    assert tried.to_dict() == tuning.CANDIDATES[name]
 
 
 def test_tuning_one_experiment_keeps_the_rows_of_the_others(tmp_path, monkeypatch):
-    stored, path = pd.read_csv(cmnist_tuning.PATH), tmp_path / "tuning.csv"
+    stored, path = pd.read_csv(presets.SEARCH), tmp_path / "tuning.csv"
     stored.to_csv(path, index=False)
     redone = stored["experiment"] == "cmnist_conv"
-    monkeypatch.setattr(cmnist_tuning, "PATH", path)
-    monkeypatch.setattr(
-        cmnist_tuning, "search", lambda _: stored[redone].assign(score=0.5)
-    )
-    cmnist_tuning.main(["cmnist_conv"])
+    monkeypatch.setattr(tuning, "SEARCH", path)
+    monkeypatch.setattr(tuning, "search", lambda _: stored[redone].assign(score=0.5))
+    tuning.main(["cmnist_conv"])
     stored.loc[redone, "score"] = 0.5
     pd.testing.assert_frame_equal(pd.read_csv(path), stored)
 
@@ -120,7 +148,7 @@ def test_stored_regrets_by_the_papers_rule(name):
     by_run = (best - table["accuracy"]).groupby([table["method"], table["seed"]]).max()
     regret = 100 * by_run.groupby("method").mean()
     assert 25 <= regret["iro"] <= 29
-    assert (regret[cmnist_printed.REGRET.index] < cmnist_printed.REGRET + 3).all()
+    assert (regret[paper.REGRET.index] < paper.REGRET + 3).all()
 
 
 @pytest.mark.parametrize("name", ["cmnist_shift", "cmnist_shift_conv"])

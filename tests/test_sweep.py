@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster, SchedulerPlugin
 
 from irolib.experiments import load_record, load_results, run, sweep
 from irolib.experiments.__main__ import main
-from irolib.experiments.experiment import NAMES, get_experiment
+from irolib.experiments.catalogue import NAMES, get_experiment
 
 SMALL = {"problems": ["beta"], "n_domains": 4, "n_rows": 10, "steps": 10}
 METHODS, SEEDS = ["erm", "inf_task", "iro"], [0, 1]

@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from irolib.experiments.experiment import NAMES, get_experiment
-from irolib.experiments.storage import CACHE, RESULTS, check_writable, save_results
+from irolib.experiments.catalogue import NAMES, get_experiment
+from irolib.experiments.experiment import RESULTS
+from irolib.experiments.storage import CACHE, check_writable, save_results
 from irolib.experiments.sweep import run
 
 

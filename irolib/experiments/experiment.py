@@ -1,23 +1,15 @@
-"""What an experiment is, and which ones there are."""
+"""What an experiment is."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 Settings: TypeAlias = dict[str, Any]
 
-# Each is a module beside this one, which defines EXPERIMENT.
-NAMES = (
-    "synthetic",
-    "bike",
-    "cmnist",
-    "cmnist_shift",
-    "cmnist_conv",
-    "cmnist_shift_conv",
-)
+RESULTS = Path(__file__).parent / "results"
 
 
 @dataclass(frozen=True)
@@ -45,12 +37,6 @@ class Experiment:
         check_known("preset", [preset], list(self.presets))
         check_known("setting", list(changes or {}), list(self.presets[preset]))
         return self.presets[preset] | (changes or {})
-
-
-def get_experiment(name: str) -> Experiment:
-    """Import an experiment by its name."""
-    check_known("experiment", [name], NAMES)
-    return import_module(f"irolib.experiments.{name}").EXPERIMENT
 
 
 def check_known(kind: str, asked: Sequence[str], known: Sequence[str]) -> None:

@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 from platformdirs import user_cache_path
 
-from irolib.experiments.experiment import NAMES, Settings, check_known
+from irolib.experiments.catalogue import NAMES
+from irolib.experiments.experiment import RESULTS, Settings, check_known
 from irolib.files import write_atomically
 
-RESULTS = Path(__file__).parent / "results"
 CACHE = user_cache_path("irolib") / "runs"
 
 

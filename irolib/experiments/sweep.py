@@ -13,7 +13,8 @@ import torch
 from tqdm.auto import tqdm
 
 from irolib.checks import check_count
-from irolib.experiments.experiment import Settings, check_known, get_experiment
+from irolib.experiments.catalogue import get_experiment
+from irolib.experiments.experiment import Settings, check_known
 from irolib.experiments.storage import check_writable, parse_table, table_text, versions
 from irolib.files import write_atomically
 

@@ -1,59 +1,98 @@
-"""What the Coloured MNIST experiments share: data, network, learners and scores.
-
-A run has one or two *phases* of training. A phase is a dictionary of `optimizer`
-("adamw" or "clipped_sgd"), `steps`, `batch_size` (rows of each environment; None for
-all), `lr`, `weight_decay`, `cosine` (whether lr decays), `beta2` (for AdamW) and, where
-the objective has one, its `strength`.
-"""
+"""Train one method's network, and score it."""
 
 import json
-from collections.abc import Callable
 from functools import lru_cache
 
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from irolib import baselines
-from irolib.beta import FixedBeta
-from irolib.datasets.cmnist import Split, coloured_mnist, shape_and_colour
+from irolib.datasets.cmnist import TEST_ENVS, Split, coloured_mnist, shape_and_colour
 from irolib.domains import Domains
 from irolib.evaluation import risk_profile
-from irolib.experiments.convnet import ConvNet
+from irolib.experiments.cmnist.convnet import ConvNet
+from irolib.experiments.cmnist.methods import (
+    BASELINES,
+    CODE_ENVS,
+    METHODS,
+    SHIFT_ENVS,
+    TAKE_LEVEL,
+    Envs,
+    Method,
+)
+from irolib.experiments.cmnist.presets import BOOK
 from irolib.experiments.experiment import Settings, check_known
-from irolib.history import History
 from irolib.models import FiLMMLP
-from irolib.objectives import CVaR, Objective
-from irolib.scalarisation import MinNorm, PointMass, Scalarisation
+from irolib.objectives import CVaR
+from irolib.scalarisation import PointMass
 from irolib.training import fit
 
-Envs = tuple[float, ...]
 
-BASELINES: dict[str, Callable[[float], Objective]] = {
-    "groupdro": baselines.GroupDRO,
-    "sd": baselines.SpectralDecoupling,
-    "iga": baselines.IGA,
-    "irm": baselines.IRM,
-    "vrex": baselines.VREx,
-    "eqrm": lambda strength: baselines.EQRM(log_tail=-strength),
-}
-# The learners whose model takes λ, and their Q on a given number of levels.
-TAKE_LEVEL: dict[str, Callable[[int], Scalarisation]] = {
-    "inf_task": lambda m: FixedBeta(1, 1, n_levels=m),
-    "inf_task_vrex": lambda m: FixedBeta(1, 1, n_levels=m),
-    "iro": lambda m: MinNorm(n_levels=m),
-    "iro_exact": lambda m: MinNorm(n_levels=m, every=1),
-    "iro_vrex": lambda m: MinNorm(n_levels=m),
-}
+def trained(name: str, method: str, seed: int, settings: Settings) -> nn.Module:
+    """Train one method of one experiment."""
+    m, s = _read(name, method, settings)
+    data = _load(m, m.envs, "train", seed, s)
+    model = _network(m.learner, data, seed, s)
+    if m.start == "penalised":
+        untuned = json.dumps(s | {"tuned": None}, sort_keys=True)
+        model.load_state_dict(_erm_weights(m.envs, seed, untuned), strict=False)
+    phase = s[m.start] | s["tuned"].get(m.tuned_as, {}) | s["tuned"].get(method, {})
+    _train(m.learner, model, data, phase, seed, s)
+    if m.refit and s["refit"]:
+        # A heavy penalty elsewhere drowns out λ = 0, so train its knot alone. No other
+        # knot moves, and the model at λ = 1 stays exactly as it was.
+        for key, parameter in model.named_parameters():
+            parameter.requires_grad_(key.endswith("offsets"))
+        _train("erm", model, data, s["refit"], seed, s)
+        model.requires_grad_(True)
+    return model
 
 
-def load(learner: str, envs: Envs, split: Split, seed: int, s: Settings) -> Domains:
-    """Give the rows as a learner sees them. The oracle's have no colour."""
-    return _load(envs, split, seed, s["n_rows"], s["components"], learner == "oracle")
+def run_one(name: str, method: str, seed: int, settings: Settings) -> pd.DataFrame:
+    """Train one method, and measure its accuracy by environment at λ = 0 and 1."""
+    m, s = _read(name, method, settings)
+    if m.envs == SHIFT_ENVS:
+        setting = "erm_start" if m.start == "penalised" else "random_start"
+        tuning_envs: Envs = (0.1, 0.9)  # 0.1 and 0.2 cannot reveal a reliance on colour
+    else:
+        setting = "code_envs" if m.envs == CODE_ENVS else "paper_envs"
+        tuning_envs = m.envs
+    envs, levels = TEST_ENVS if s["split"] == "test" else tuning_envs, [0.0, 1.0]
+    data = _load(m, envs, s["split"], seed, s)
+    model = trained(name, method, seed, settings)
+    scores = risk_profile(model, data, levels, loss=correct).flatten()
+    index = pd.MultiIndex.from_product(
+        [[setting], levels, envs], names=["setting", "lam", "env"]
+    )
+    return pd.DataFrame({"accuracy": scores.numpy()}, index).reset_index()
+
+
+def correct(logits: Tensor, y: Tensor) -> Tensor:
+    """Score 1 for each right answer. As a "loss", it makes risks accuracies."""
+    return ((logits > 0) == y).to(logits.dtype)
+
+
+def _read(name: str, method: str, s: Settings) -> tuple[Method, Settings]:
+    """Find a method's row and its settings, and refuse any that nothing would read."""
+    check_known("method", [method, *s["tuned"]], list(METHODS[name]))
+    for phase in [*(s[key] for key in s if key != "tuned"), *s["tuned"].values()]:
+        if isinstance(phase, dict):
+            check_known("setting of a phase", list(phase), [*BOOK["plain"], "strength"])
+    if "convolutions" in s and s["components"] is not None:
+        raise ValueError("convolutions need raw pixels: components must be None")
+    m = METHODS[name][method]
+    if m.inputs == "pixels":
+        plain = s["plain"] | s.get("plain_on_pixels", {})
+        s = s | {"components": None, "plain": plain}
+    return m, s
+
+
+def _load(m: Method, envs: Envs, split: Split, seed: int, s: Settings) -> Domains:
+    return _rows(envs, split, seed, s["n_rows"], s["components"], m.inputs == "grey")
 
 
 @lru_cache(maxsize=4)
-def _load(
+def _rows(
     envs: Envs,
     split: Split,
     seed: int,
@@ -62,12 +101,12 @@ def _load(
     grey: bool,
 ) -> Domains:
     data = coloured_mnist(envs, split, n_rows=n_rows, grey=grey, seed=seed)
-    if components is None:
+    if components is None:  # raw pixels
         return data
     return Domains(shape_and_colour(data.X, components), data.y, data.index)
 
 
-def network(learner: str, data: Domains, seed: int, s: Settings) -> nn.Module:
+def _network(learner: str, data: Domains, seed: int, s: Settings) -> nn.Module:
     """Build the trunk that all learners share, with FiLM for those that take λ."""
     options: Settings = {name: s[name] for name in ("hidden", "knots", "dropout")} | {
         "n_domains": data.n_domains,
@@ -79,36 +118,30 @@ def network(learner: str, data: Domains, seed: int, s: Settings) -> nn.Module:
     return FiLMMLP(data.X.shape[1], **options).to(s["device"])
 
 
-def warm_up(model: nn.Module, envs: Envs, seed: int, s: Settings) -> None:
-    """Give a model the trunk that ERM learns in the phase ``s["plain"]``."""
-    needed = json.dumps(s | {"tuned": None}, sort_keys=True)
-    model.load_state_dict(_erm_weights(envs, seed, needed), strict=False)
-
-
 @lru_cache(maxsize=4)
 def _erm_weights(envs: Envs, seed: int, settings: str) -> dict[str, Tensor]:
-    """Train once for all the methods of a seed."""
+    """Train the warm start once for all the methods of a seed."""
     s = json.loads(settings)
-    data = load("erm", envs, "train", seed, s)
-    model = network("erm", data, seed, s)
-    train("erm", model, data, s["plain"], seed, s)
+    data = _load(Method("erm"), envs, "train", seed, s)
+    model = _network("erm", data, seed, s)
+    _train("erm", model, data, s["plain"], seed, s)
     return model.state_dict()
 
 
-def train(
+def _train(
     learner: str,
     model: nn.Module,
     data: Domains,
     phase: Settings,
     seed: int,
     s: Settings,
-) -> History:
+) -> None:
     """Run one phase of training with a learner's Q and objective."""
     q = TAKE_LEVEL[learner](s["n_levels"]) if learner in TAKE_LEVEL else PointMass(0)
     objective = BASELINES.get(learner, CVaR)(phase.get("strength", 0.0))
     optimizer = _optimizer(model, phase)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, phase["steps"])
-    return fit(
+    fit(
         model,
         data,
         q,
@@ -138,18 +171,3 @@ def _optimizer(model: nn.Module, phase: Settings) -> torch.optim.Optimizer:
     sgd = torch.optim.SGD(parameters, momentum=0.5, **options)
     sgd.register_step_pre_hook(clip)
     return sgd
-
-
-def correct(logits: Tensor, y: Tensor) -> Tensor:
-    """Score 1 for each right answer. As a "loss", it makes risks accuracies."""
-    return ((logits > 0) == y).to(logits.dtype)
-
-
-def accuracies(
-    learner: str, model: nn.Module, envs: Envs, seed: int, s: Settings
-) -> pd.DataFrame:
-    """Measure accuracy in each environment of ``s["split"]``, at λ = 0 and λ = 1."""
-    data, levels = load(learner, envs, s["split"], seed, s), [0.0, 1.0]
-    scores = risk_profile(model, data, levels, loss=correct).flatten()
-    index = pd.MultiIndex.from_product([levels, envs], names=["lam", "env"])
-    return pd.DataFrame({"accuracy": scores.numpy()}, index).reset_index()

@@ -1,29 +1,40 @@
-"""Coloured MNIST with ten training environments: the paper's Tables 2 and 3.
+"""The settings of the four experiments: the book's, and the paper's.
 
-A method is a learner's name, or one of VARIANTS. The baselines start from ERM's
-weights and the rest from random ones, as in the paper.
+A *phase* of training is a dictionary of `optimizer` ("adamw" or "clipped_sgd"),
+`steps`, `batch_size` (rows of each environment; None for all), `lr`, `weight_decay`,
+`cosine` (whether lr decays), `beta2` (for AdamW) and, where the objective has one, its
+`strength`. A preset's `tuned` holds each method's changes to its own phase.
 """
 
+import json
+
 import pandas as pd
-from torch import nn
 
-from irolib.datasets.cmnist import PAPER_ENVS, TEST_ENVS
-from irolib.experiments import cmnist_learners as learners
-from irolib.experiments.experiment import Experiment, Settings
+from irolib.experiments.cmnist.methods import METHODS
+from irolib.experiments.experiment import RESULTS, Settings
 
-# The default in the authors' code, which differs from the list in their paper.
-CODE_ENVS = (0.01, 0.12, 0.0, 0.0, 0.99, 0.5, 0.7, 0.01, 0.0, 0.0, 0.14)
-ENVS = {"paper_envs": PAPER_ENVS, "code_envs": CODE_ENVS}
+SEARCH = RESULTS / "cmnist_tuning.csv"
 
-VARIANTS = {  # the learner, its training environments, and changes to the settings
-    "erm_code_envs": ("erm", "code_envs", {}),
-    "iro_code_envs": ("iro", "code_envs", {}),
-    "iro_pixels": ("iro", "paper_envs", {"components": None}),
-}
-TUNED_AS = {"iro_exact": "iro", "iro_code_envs": "iro", "erm_code_envs": "erm"}
-METHODS = ("erm", *learners.BASELINES, "oracle", "inf_task", "iro", "iro_exact")
 
-ADAMW = {"optimizer": "adamw", "batch_size": 128, "cosine": True, "beta2": 0.95}
+def winners(name: str) -> dict[str, Settings]:
+    """Read each method's best candidate from the stored search."""
+    table = pd.read_csv(SEARCH)
+    table = table[table["experiment"] == name]
+    best = table.loc[table.groupby("method")["score"].idxmax()]
+    return dict(zip(best["method"], best["candidate"].map(json.loads), strict=True))
+
+
+def _tuned(name: str, settings: Settings) -> Settings:
+    """Add the winners, leaving out any that is its phase as it stands."""
+    changes = {
+        method: winner
+        for method, winner in winners(name).items()
+        if not winner.items() <= settings[METHODS[name][method].start].items()
+    }
+    return settings | {"tuned": changes}
+
+
+ADAMW = {"optimizer": "adamw", "cosine": True, "beta2": 0.95, "lr": 0.01}
 ALL_ROWS = {
     "optimizer": "clipped_sgd",
     "batch_size": None,
@@ -31,7 +42,7 @@ ALL_ROWS = {
     "steps": 40,
     "lr": 0.05,
 }
-BOOK: Settings = {
+_TEN: Settings = {
     "device": "cpu",
     "split": "test",
     "n_rows": None,
@@ -41,81 +52,70 @@ BOOK: Settings = {
     "film_layers": 1,
     "knots": 11,
     "n_levels": 41,
-    "plain": ADAMW | {"steps": 800, "lr": 0.01, "weight_decay": 1.0},
-    "penalised": ADAMW
-    | {"steps": 200, "batch_size": 256, "lr": 0.01, "weight_decay": 1.0},
-    # Changes to a method's last phase: the winners of cmnist_tuning. For ERM, the
-    # oracle, INF-TASK and IRO, the winner was "plain" as it stands.
-    "tuned": {
-        "groupdro": {"strength": 0.1},
-        "sd": ALL_ROWS | {"strength": 100},
-        "iga": {"strength": 3},
-        "irm": ALL_ROWS | {"strength": 30},
-        "vrex": {"strength": 30},
-        "eqrm": {"strength": 2},
-        "iro_pixels": {"lr": 0.005, "weight_decay": 2.0},
-    },
+    "plain": ADAMW | {"steps": 800, "batch_size": 128, "weight_decay": 1.0},
+    "penalised": ADAMW | {"steps": 200, "batch_size": 256, "weight_decay": 1.0},
 }
+BOOK = _tuned("cmnist", _TEN)
 
-PAPER_ADAM = {
-    "optimizer": "adamw",
-    "batch_size": None,
-    "lr": 1e-4,
-    "weight_decay": 0.0,
-    "beta2": 0.999,
+_SHIFT: Settings = _TEN | {
+    "hidden": [96],
+    "knots": 3,
+    "n_levels": 3,
+    "plain": ADAMW | {"steps": 700, "batch_size": 512, "weight_decay": 0.5},
+    "penalised": ALL_ROWS | {"cosine": True},
+    "refit": ADAMW | {"steps": 100, "batch_size": 512, "weight_decay": 0.0, "lr": 0.1},
 }
-# The paper's network and schedule. It prints no strengths: these are mid-range in the
-# search of Eastwood et al. (2022), whose set-up it follows, and are not tuned.
-PAPER_STRENGTHS = {
-    "groupdro": 0.1,
-    "sd": 10.0,
-    "iga": 1e4,
-    "irm": 1e4,
-    "vrex": 1e4,
-    "eqrm": 1e3,
+_SHIFT_VARIANTS: Settings = {
+    "plain_on_pixels": BOOK["tuned"]["iro_pixels"],  # more weight decay
+    "random": ADAMW | {"steps": 300, "batch_size": 4096, "weight_decay": 0.5},
 }
-PAPER: Settings = BOOK | {
+SHIFT_BOOK = _tuned("cmnist_shift", _SHIFT | _SHIFT_VARIANTS)
+
+_CONV: Settings = {
+    "components": None,
+    "convolutions": [[16, 4, 2], [16, 3, 1]],  # channels, kernel size and stride
+    "hidden": [64],
+}
+# With less decay, the warm-up memorises rows, and the penalty then exploits them.
+_SHIFT_CONV = _SHIFT | _CONV | {"plain": _SHIFT["plain"] | {"weight_decay": 1.0}}
+
+_ADAM = ADAMW | {"batch_size": None, "lr": 1e-4, "weight_decay": 0.0, "beta2": 0.999}
+_PAPER: Settings = _TEN | {
     "components": None,
     "hidden": [390, 390, 390],
     "dropout": 0.2,
     "film_layers": 2,
     "knots": 2,
     "n_levels": 5,  # each level holds its own copy of the last two hidden layers
-    "plain": PAPER_ADAM | {"steps": 400, "cosine": False},
-    "penalised": PAPER_ADAM | {"steps": 200, "cosine": True},
-    "tuned": {name: {"steps": 600} for name in (*METHODS, "iro_pixels")}
-    | {name: {"strength": value} for name, value in PAPER_STRENGTHS.items()},
+    "plain": _ADAM | {"steps": 400, "cosine": False},
+    "penalised": _ADAM | {"steps": 200},
 }
+_PAPER_SHIFT = {"random": _ADAM | {"steps": 600}, "refit": None, "plain_on_pixels": {}}
+# The paper prints no strengths: these are mid-range in the search of Eastwood et al.
+# (2022), whose set-up it follows, and are not tuned.
+_STRENGTHS = {"groupdro": 0.1, "sd": 10.0, "eqrm": 1e3} | dict.fromkeys(
+    ["iga", "irm", "vrex", "inf_task_vrex", "iro_vrex"], 1e4
+)
 
 
-def trained(method: str, seed: int, settings: Settings) -> nn.Module:
-    """Train one method's network."""
-    learner, setting, s = _read(method, settings)
-    data = learners.load(learner, ENVS[setting], "train", seed, s)
-    model = learners.network(learner, data, seed, s)
-    phase = s["plain"]
-    if learner in learners.BASELINES:
-        learners.warm_up(model, ENVS[setting], seed, s)
-        phase = s["penalised"]
-    tuned = s["tuned"].get(TUNED_AS.get(method, method), {})
-    learners.train(learner, model, data, phase | tuned, seed, s)
-    return model
+def _as_in_paper(name: str, settings: Settings) -> Settings:
+    """Give each method 600 steps in all, and its strength."""
+    changes: Settings = {}
+    for method, row in METHODS[name].items():
+        stem = method.removesuffix("_random").removesuffix("_pixels")
+        if stem in _STRENGTHS:
+            changes[method] = {"strength": _STRENGTHS[stem]}
+        elif row.start == "plain" and not row.tuned_as:
+            changes[method] = {"steps": 600}
+    return settings | {"tuned": changes}
 
 
-def run_one(method: str, seed: int, settings: Settings) -> pd.DataFrame:
-    """Train one method, and score it in each environment."""
-    learner, setting, s = _read(method, settings)
-    # Tuning sees only the environments that training saw.
-    scored = TEST_ENVS if s["split"] == "test" else ENVS[setting]
-    table = learners.accuracies(learner, trained(method, seed, s), scored, seed, s)
-    table.insert(0, "setting", setting)
-    return table
-
-
-def _read(method: str, settings: Settings) -> tuple[str, str, Settings]:
-    """Find the learner, environments and settings that a method's name stands for."""
-    learner, setting, changes = VARIANTS.get(method, (method, "paper_envs", {}))
-    return learner, setting, settings | changes
-
-
-EXPERIMENT = Experiment(run_one, (*METHODS, *VARIANTS), {"book": BOOK, "paper": PAPER})
+PRESETS = {
+    "cmnist": {"book": BOOK, "paper": _as_in_paper("cmnist", _PAPER)},
+    "cmnist_shift": {
+        "book": SHIFT_BOOK,
+        "paper": _as_in_paper("cmnist_shift", _PAPER | _PAPER_SHIFT),
+    },
+    "cmnist_conv": {"book": _tuned("cmnist_conv", _TEN | _CONV)},
+    "cmnist_shift_conv": {"book": _tuned("cmnist_shift_conv", _SHIFT_CONV)},
+}

@@ -1,27 +1,25 @@
 """Choose each method's settings on held-out digits, with a seed that no table uses.
 
 ``python -m irolib.experiments.cmnist_tuning`` rewrites results/cmnist_tuning.csv,
-or only the rows of the experiments named after it. Their presets hold the winners.
+or only the rows of the experiments named after it. Their presets read the winners.
 """
 
 import argparse
 import json
-import sys
 from collections.abc import Sequence
 from itertools import product
 
 import pandas as pd
 from tqdm.auto import tqdm
 
-from irolib.experiments import cmnist_conv, cmnist_shift_conv
-from irolib.experiments.cmnist import ALL_ROWS
+from irolib.experiments.cmnist.methods import METHODS
+from irolib.experiments.cmnist.presets import ALL_ROWS, SEARCH
 from irolib.experiments.experiment import Settings, check_known
-from irolib.experiments.storage import CACHE, RESULTS, check_writable, table_text
+from irolib.experiments.storage import CACHE, check_writable, table_text
 from irolib.experiments.sweep import run
 from irolib.files import write_atomically
 
 SEED = 100
-PATH = RESULTS / "cmnist_tuning.csv"
 
 
 def grid(**options: list) -> list[Settings]:
@@ -77,11 +75,11 @@ CANDIDATES: dict[str, dict[str, list[Settings]]] = {
     },
 }
 # The convolutional network tries the same candidates.
-for _name, _conv in [("cmnist", cmnist_conv), ("cmnist_shift", cmnist_shift_conv)]:
+for _name in list(CANDIDATES):
     CANDIDATES[f"{_name}_conv"] = {
         method: candidates
         for method, candidates in CANDIDATES[_name].items()
-        if method in _conv.METHODS
+        if method in METHODS[f"{_name}_conv"]
     }
 
 
@@ -90,14 +88,6 @@ def score(table: pd.DataFrame) -> float:
     accuracy = table.loc[table["lam"] == 1, "accuracy"]
     plain = table["method"].iloc[0] in ("erm", "oracle")
     return accuracy.mean() if plain else accuracy.min()
-
-
-def winners(name: str) -> dict[str, Settings]:
-    """Read each method's best candidate from the stored search."""
-    table = pd.read_csv(PATH)
-    table = table[table["experiment"] == name]
-    best = table.loc[table.groupby("method")["score"].idxmax()]
-    return dict(zip(best["method"], best["candidate"].map(json.loads), strict=True))
 
 
 def search(name: str) -> pd.DataFrame:
@@ -111,21 +101,17 @@ def search(name: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["experiment", "method", "candidate", "score"])
 
 
-def main(arguments: Sequence[str] = ()) -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(CANDIDATES), metavar="NAME")
     names = parser.parse_args(arguments).names
     try:
         check_known("experiment", names, list(CANDIDATES))
-        check_writable(PATH, "run this in a clone of the repository")
+        check_writable(SEARCH, "run this in a clone of the repository")
     except (ValueError, OSError) as error:
         parser.error(str(error))
     for name in names:
         fresh = search(name)
-        others = pd.read_csv(PATH).query("experiment != @name")
+        others = pd.read_csv(SEARCH).query("experiment != @name")
         table = pd.concat([others, fresh]).sort_values("experiment", kind="stable")
-        write_atomically(PATH, table_text(table).encode())
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+        write_atomically(SEARCH, table_text(table).encode())

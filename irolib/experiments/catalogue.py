@@ -1,0 +1,12 @@
+"""Which experiments there are."""
+
+from irolib.experiments import bike, cmnist, synthetic
+from irolib.experiments.experiment import Experiment, check_known
+
+_ALL = {"synthetic": synthetic.EXPERIMENT, "bike": bike.EXPERIMENT} | cmnist.EXPERIMENTS
+NAMES = tuple(_ALL)
+
+
+def get_experiment(name: str) -> Experiment:
+    check_known("experiment", [name], NAMES)
+    return _ALL[name]

@@ -1,0 +1,82 @@
+"""What each method's name stands for, in each of the four experiments."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from irolib import baselines
+from irolib.beta import FixedBeta
+from irolib.datasets.cmnist import PAPER_ENVS
+from irolib.objectives import Objective
+from irolib.scalarisation import MinNorm, Scalarisation
+
+Envs = tuple[float, ...]
+
+# The default in the authors' code, which differs from the list in their paper.
+CODE_ENVS = (0.01, 0.12, 0.0, 0.0, 0.99, 0.5, 0.7, 0.01, 0.0, 0.0, 0.14)
+SHIFT_ENVS = (0.1, 0.2)
+
+# A learner is "erm", a baseline with its objective at a given strength, or one whose
+# model takes λ, with its Q on a given number of levels.
+BASELINES: dict[str, Callable[[float], Objective]] = {
+    "groupdro": baselines.GroupDRO,
+    "sd": baselines.SpectralDecoupling,
+    "iga": baselines.IGA,
+    "irm": baselines.IRM,
+    "vrex": baselines.VREx,
+    "eqrm": lambda strength: baselines.EQRM(log_tail=-strength),
+}
+TAKE_LEVEL: dict[str, Callable[[int], Scalarisation]] = {
+    "inf_task": lambda m: FixedBeta(1, 1, n_levels=m),
+    "iro": lambda m: MinNorm(n_levels=m),
+    "iro_exact": lambda m: MinNorm(n_levels=m, every=1),
+}
+
+
+class Method(NamedTuple):
+    learner: str
+    # The phase that it trains with. "penalised" starts from the weights that ERM
+    # learns in "plain"; the other two start from random weights.
+    start: Literal["plain", "penalised", "random"] = "plain"
+    # "usual" inputs are the preset's: its `components`, or pixels if that is None.
+    inputs: Literal["usual", "grey", "pixels"] = "usual"
+    envs: Envs = PAPER_ENVS
+    refit: bool = False  # whether λ = 0 is trained again, alone, at the end
+    tuned_as: str = ""  # a method whose tuned settings it borrows
+
+
+# Tables 2 and 3 of the paper: ten training environments.
+_TEN = {
+    "erm": Method("erm"),
+    **{name: Method(name, "penalised") for name in BASELINES},
+    "oracle": Method("erm", inputs="grey"),
+    "inf_task": Method("inf_task"),
+    "iro": Method("iro"),
+}
+# Table 4: two training environments. With "_vrex", the objective is Equation 15.
+_WARM = {
+    **{name: Method(name, "penalised", envs=SHIFT_ENVS) for name in BASELINES},
+    "iro": Method("iro", "penalised", envs=SHIFT_ENVS),
+    "inf_task_vrex": Method("inf_task", "penalised", envs=SHIFT_ENVS, refit=True),
+    "iro_vrex": Method("iro", "penalised", envs=SHIFT_ENVS, refit=True),
+}
+_ERM = Method("erm", envs=SHIFT_ENVS)
+_ORACLE = Method("erm", inputs="grey", envs=SHIFT_ENVS)
+
+METHODS: dict[str, dict[str, Method]] = {
+    "cmnist": {
+        **_TEN,
+        "iro_exact": Method("iro_exact", tuned_as="iro"),
+        "erm_code_envs": Method("erm", envs=CODE_ENVS, tuned_as="erm"),
+        "iro_code_envs": Method("iro", envs=CODE_ENVS, tuned_as="iro"),
+        "iro_pixels": Method("iro", inputs="pixels"),
+    },
+    "cmnist_shift": {
+        "erm": _ERM,
+        **_WARM,
+        **{f"{name}_random": m._replace(start="random") for name, m in _WARM.items()},
+        "oracle": _ORACLE,
+        "iro_vrex_pixels": _WARM["iro_vrex"]._replace(inputs="pixels"),
+    },
+    "cmnist_conv": _TEN,
+    "cmnist_shift_conv": {"erm": _ERM, **_WARM, "oracle": _ORACLE},
+}
