@@ -16,20 +16,24 @@ jobs:
     env:
       # The book links to its repository when it is told of one.
       BOOK_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
-      # Optional: set this repository variable to PyTorch's CPU index for a smaller install.
-      PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}
       # These tests read two tables that the project neither ships nor downloads.
       PYTEST_ADDOPTS: -k "not parkinsons and not heart"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0 # the package test installs from a clone
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
+      # pip's own torch brings gigabytes of CUDA. make keeps the build that it finds.
+      - name: Install torch for the CPU
+        run: |
+          python -m pip install uv==0.13.15
+          python -m venv .venv
+          uv pip install --python .venv --torch-backend cpu "$(grep '^torch==' requirements.txt)"
       - run: bash .ci/run
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -46,4 +50,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
