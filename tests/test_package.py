@@ -45,5 +45,9 @@ def test_the_installed_package_runs_on_its_bundled_data(source, tmp_path):
         return {path.relative_to(package) for path in found}
 
     assert files(site / "irolib") == files(clone / "irolib")
+    (notice,) = site.glob("irolib-*.dist-info/licenses/**/mnist14.md")
+    text = " ".join(notice.read_text("utf-8").split())
+    assert "Yann LeCun, Corinna Cortes and Christopher J. C. Burges" in text
+    assert "https://creativecommons.org/licenses/by-sa/3.0/" in text
     elsewhere = {"PYTHONPATH": str(site), "IROLIB_DATA": str(tmp_path / "empty")}
     python("-c", USE, site, cwd=tmp_path, env=os.environ | elsewhere)
