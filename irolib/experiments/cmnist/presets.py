@@ -1,0 +1,121 @@
+"""The settings of the four experiments: the book's, and the paper's.
+
+A *phase* of training is a dictionary of `optimizer` ("adamw" or "clipped_sgd"),
+`steps`, `batch_size` (rows of each environment; None for all), `lr`, `weight_decay`,
+`cosine` (whether lr decays), `beta2` (for AdamW) and, where the objective has one, its
+`strength`. A preset's `tuned` holds each method's changes to its own phase.
+"""
+
+import json
+
+import pandas as pd
+
+from irolib.experiments.cmnist.methods import METHODS
+from irolib.experiments.experiment import RESULTS, Settings
+
+SEARCH = RESULTS / "cmnist_tuning.csv"
+
+
+def winners(name: str) -> dict[str, Settings]:
+    """Read each method's best candidate from the stored search."""
+    table = pd.read_csv(SEARCH)
+    table = table[table["experiment"] == name]
+    best = table.loc[table.groupby("method")["score"].idxmax()]
+    return dict(zip(best["method"], best["candidate"].map(json.loads), strict=True))
+
+
+def _tuned(name: str, settings: Settings) -> Settings:
+    """Add the winners, leaving out any that is its phase as it stands."""
+    changes = {
+        method: winner
+        for method, winner in winners(name).items()
+        if not winner.items() <= settings[METHODS[name][method].start].items()
+    }
+    return settings | {"tuned": changes}
+
+
+ADAMW = {"optimizer": "adamw", "cosine": True, "beta2": 0.95, "lr": 0.01}
+ALL_ROWS = {
+    "optimizer": "clipped_sgd",
+    "batch_size": None,
+    "weight_decay": 0.0,
+    "steps": 40,
+    "lr": 0.05,
+}
+_TEN: Settings = {
+    "device": "cpu",
+    "split": "test",
+    "n_rows": None,
+    "components": 28,
+    "hidden": [64, 64],
+    "dropout": 0.0,
+    "film_layers": 1,
+    "knots": 11,
+    "n_levels": 41,
+    "plain": ADAMW | {"steps": 800, "batch_size": 128, "weight_decay": 1.0},
+    "penalised": ADAMW | {"steps": 200, "batch_size": 256, "weight_decay": 1.0},
+}
+BOOK = _tuned("cmnist", _TEN)
+
+_SHIFT: Settings = _TEN | {
+    "hidden": [96],
+    "knots": 3,
+    "n_levels": 3,
+    "plain": ADAMW | {"steps": 700, "batch_size": 512, "weight_decay": 0.5},
+    "penalised": ALL_ROWS | {"cosine": True},
+    "refit": ADAMW | {"steps": 100, "batch_size": 512, "weight_decay": 0.0, "lr": 0.1},
+}
+_SHIFT_VARIANTS: Settings = {
+    "plain_on_pixels": BOOK["tuned"]["iro_pixels"],  # more weight decay
+    "random": ADAMW | {"steps": 300, "batch_size": 4096, "weight_decay": 0.5},
+}
+SHIFT_BOOK = _tuned("cmnist_shift", _SHIFT | _SHIFT_VARIANTS)
+
+_CONV: Settings = {
+    "components": None,
+    "convolutions": [[16, 4, 2], [16, 3, 1]],  # channels, kernel size and stride
+    "hidden": [64],
+}
+# With less decay, the warm-up memorises rows, and the penalty then exploits them.
+_SHIFT_CONV = _SHIFT | _CONV | {"plain": _SHIFT["plain"] | {"weight_decay": 1.0}}
+
+_ADAM = ADAMW | {"batch_size": None, "lr": 1e-4, "weight_decay": 0.0, "beta2": 0.999}
+_PAPER: Settings = _TEN | {
+    "components": None,
+    "hidden": [390, 390, 390],
+    "dropout": 0.2,
+    "film_layers": 2,
+    "knots": 2,
+    "n_levels": 5,  # each level holds its own copy of the last two hidden layers
+    "plain": _ADAM | {"steps": 400, "cosine": False},
+    "penalised": _ADAM | {"steps": 200},
+}
+_PAPER_SHIFT = {"random": _ADAM | {"steps": 600}, "refit": None, "plain_on_pixels": {}}
+# The paper prints no strengths: these are mid-range in the search of Eastwood et al.
+# (2022), whose set-up it follows, and are not tuned.
+_STRENGTHS = {"groupdro": 0.1, "sd": 10.0, "eqrm": 1e3} | dict.fromkeys(
+    ["iga", "irm", "vrex", "inf_task_vrex", "iro_vrex"], 1e4
+)
+
+
+def _as_in_paper(name: str, settings: Settings) -> Settings:
+    """Give each method 600 steps in all, and its strength."""
+    changes: Settings = {}
+    for method, row in METHODS[name].items():
+        stem = method.removesuffix("_random").removesuffix("_pixels")
+        if stem in _STRENGTHS:
+            changes[method] = {"strength": _STRENGTHS[stem]}
+        elif row.start == "plain" and not row.tuned_as:
+            changes[method] = {"steps": 600}
+    return settings | {"tuned": changes}
+
+
+PRESETS = {
+    "cmnist": {"book": BOOK, "paper": _as_in_paper("cmnist", _PAPER)},
+    "cmnist_shift": {
+        "book": SHIFT_BOOK,
+        "paper": _as_in_paper("cmnist_shift", _PAPER | _PAPER_SHIFT),
+    },
+    "cmnist_conv": {"book": _tuned("cmnist_conv", _TEN | _CONV)},
+    "cmnist_shift_conv": {"book": _tuned("cmnist_shift_conv", _SHIFT_CONV)},
+}
