@@ -20,11 +20,13 @@ def test_the_plain_loop_finds_the_direction_that_fit_does():
 
 
 def test_our_norm_is_no_larger_than_torchjds():
+    pytest.importorskip("resource")  # Windows has none
     ours = measure(cases.min_norm, "irolib", "linear", repeats=1).result
     assert 0 <= ours <= cases.min_norm("TorchJD", "linear")() + 1e-6
 
 
 def test_the_command_prints_markdown():
+    pytest.importorskip("resource")
     command = [sys.executable, "-m", "irolib.benchmark", "--only", "waits"]
     printed = subprocess.check_output(command, text=True)
     assert "**What a reader waits for**\n\n| Wait | ms |\n|---|---|\n" in printed

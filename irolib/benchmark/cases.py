@@ -57,7 +57,9 @@ def slopes_loop(n_levels: int) -> Work:
 
 
 def slopes_fit(n_levels: int, steps: int) -> Work:
-    problem, q = slopes_problem(n_levels), irolib.MinNorm(n_levels=n_levels)
+    """One level is ERM, on a model that ignores λ."""
+    problem = slopes_problem(n_levels)
+    q = irolib.MinNorm(n_levels=n_levels) if n_levels > 1 else irolib.PointMass(0)
     return lambda: len(irolib.fit(problem.model, problem.data, q, steps=steps))
 
 

@@ -23,14 +23,15 @@ Rows = Iterator[list[str]]
 
 def loop() -> Rows:
     """A step on 250 domains of 100 rows, with a linear model"""
-    yield ["Step", "ms", "Times faster than the loop", "Peak MB"]
+    yield ["Step", "ms", "Times faster than the loop", "In ERM steps", "Peak MB"]
+    erm = measure(cases.slopes_fit, 1, 500).seconds / 500
     for n_levels in (21, 41):
         plain = measure(cases.slopes_loop, n_levels)
         ours = measure(cases.slopes_fit, n_levels, 500)
         for name, run, steps in (("Plain loop", plain, 1), ("`fit`", ours, 500)):
             step = run.seconds / steps
-            ratio = f"{plain.seconds / step:.0f}"
-            yield [f"{name}, {n_levels} levels", _ms(step), ratio, f"{run.peak:.0f}"]
+            ratios = f"{plain.seconds / step:.0f}", f"{step / erm:.1f}"
+            yield [f"{name}, {n_levels} levels", _ms(step), *ratios, f"{run.peak:.0f}"]
 
 
 def solver() -> Rows:

@@ -79,7 +79,9 @@ def _panels(fig: Figure) -> list[Box]:
     width, height = fig.canvas.get_width_height()
     extents = [(ax.get_tightbbox() or ax.bbox).extents for ax in fig.axes]
     left, low, _, high = np.reshape(extents, (n_rows, n_columns, 4)).T
-    legends = [legend.get_window_extent().padded(2).extents for legend in fig.legends]
+    # A narrow legend is padded, or it would wrap up beside the panels.
+    keys = (legend.get_window_extent() for legend in fig.legends)
+    legends = [k.padded(max(2, 0.2 * width - k.width / 2), 2).extents for k in keys]
     floor = max((top for *_, top in legends), default=0)
     if floor > low.min() + 4:
         return []

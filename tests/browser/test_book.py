@@ -199,10 +199,11 @@ def test_a_wide_table_keeps_its_names_in_sight(read):
 
 
 def test_print_has_open_solutions_no_dead_bars_and_a_finished_run(read):
-    page = read("notebooks/05_iro_loop")
+    page = read("notebooks/05_iro_loop", color_scheme="dark")
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     expect(page.locator(".iro-readout")).to_contain_text("Step 100")
+    expect(page.locator("html")).to_have_attribute("data-theme", "light")
     expect(page.get_by_text("The gradients are").last).to_be_visible()
     assert page.locator("article summary:visible", has_text="Show the").count() == 0
     assert page.locator("article :is(button, input[type=range]):visible").count() == 0
