@@ -62,7 +62,7 @@ def time_drag(browser: Any, figure: Any) -> list[float]:
     page.mouse.down()
     for i in range(100):
         page.mouse.move(x + 50 * np.sin(i / 5), y - 50 * np.sin(i / 7))
-        page.wait_for_function(f"redraws.length > {i}")
+        page.evaluate("painted")
     times = page.evaluate("redraws")
     page.close()
     return times

@@ -10,7 +10,10 @@ addEventListener(
     if (!buttons) return;
     const start = performance.now();
     const { port1, port2 } = new MessageChannel();
-    port1.onmessage = () => redraws.push(performance.now() - start);
+    const painted = new Promise((done) => {
+      port1.onmessage = () => done(redraws.push(performance.now() - start));
+    });
+    Object.assign(window, { painted });
     // A message sent from a frame's callback arrives after its layout and paint.
     requestAnimationFrame(() => port2.postMessage(0));
   },

@@ -2,8 +2,11 @@
 // that hold the pointer and the focus are plain elements that lie over it and stay.
 
 import { argmin, clamp } from "./maths.js";
+import { HEIGHT } from "./panel.js";
 
 /** @import {Handle, Panel} from "./panel.js" */
+
+const SVG = "http://www.w3.org/2000/svg";
 
 /** @type {Record<string, number[]>} */
 const ARROWS = {
@@ -16,7 +19,8 @@ const ARROWS = {
 /** A place in the page for one panel after another. */
 export class Slot {
   element = document.createElement("div");
-  #picture = this.element.appendChild(document.createElement("div"));
+  #picture = this.element.appendChild(document.createElementNS(SVG, "svg"));
+  /** @type {string[]} */ #layers = [];
   #id = `iro-clip-${Math.random().toString(36).slice(2)}`;
   /** @type {HTMLElement[]} */ #grips = [];
   /** @type {Panel} */ #panel;
@@ -38,8 +42,19 @@ export class Slot {
   /** @param {Panel} panel */
   show(panel) {
     this.#panel = panel;
-    this.#picture.innerHTML = panel.svg(this.#id);
-    this.#picture.firstElementChild?.setAttribute("aria-label", panel.axes.title);
+    const picture = Object.assign(this.#picture, {
+      role: "img",
+      ariaLabel: panel.axes.title,
+    });
+    const viewBox = `0 0 ${panel.width} ${HEIGHT}`;
+    if (picture.getAttribute("viewBox") !== viewBox)
+      picture.setAttribute("viewBox", viewBox);
+    for (const [i, layer] of panel.layers(this.#id).entries()) {
+      const group =
+        picture.children[i] ?? picture.appendChild(document.createElementNS(SVG, "g"));
+      if (layer !== this.#layers[i]) group.innerHTML = layer;
+      this.#layers[i] = layer;
+    }
     for (const grip of this.#grips.splice(panel.handles.length)) grip.remove();
     for (const [i, handle] of panel.handles.entries()) {
       this.#grips[i] ??= this.#newGrip(i);

@@ -1,9 +1,14 @@
-// The little mathematics that the figures share. A browser test holds it to irolib's.
+// The little mathematics that the figures share, in plain loops where a drag must be
+// quick. A browser test holds it to irolib's.
 
 /** @typedef {number[]} Vector */
 
 /** @type {<T>(count: number, make: (i: number) => T) => T[]} */
-export const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
+export function times(count, make) {
+  const made = [];
+  for (let i = 0; i < count; i++) made.push(make(i));
+  return made;
+}
 
 /** @type {(low: number, high: number, count: number) => Vector} */
 export const linspace = (low, high, count) =>
@@ -16,14 +21,27 @@ export const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 export const sum = (a) => a.reduce((total, x) => total + x, 0);
 
 /** @type {(a: Vector, b: Vector) => number} */
-export const dot = (a, b) => a.reduce((total, x, i) => total + x * b[i], 0);
+export function dot(a, b) {
+  let total = 0;
+  for (let i = 0; i < a.length; i++) total += a[i] * b[i];
+  return total;
+}
 
 /** @type {(a: Vector) => number} */
-export const argmin = (a) => a.indexOf(Math.min(...a));
+export function argmin(a) {
+  let least = 0;
+  for (let i = 1; i < a.length; i++) if (a[i] < a[least]) least = i;
+  return least;
+}
 
 /** @type {(weights: Vector, rows: Vector[]) => Vector} */
-export const mix = (weights, rows) =>
-  rows[0].map((_, j) => rows.reduce((total, row, i) => total + weights[i] * row[j], 0));
+export function mix(weights, rows) {
+  const total = times(rows[0].length, () => 0);
+  for (let i = 0; i < rows.length; i++)
+    if (weights[i] !== 0)
+      for (let j = 0; j < total.length; j++) total[j] += weights[i] * rows[i][j];
+  return total;
+}
 
 /** How many of d domains count. @type {(lam: number, d: number) => number} */
 export const tailSize = (lam, d) => Math.max(1, d * (1 - lam));
@@ -48,9 +66,9 @@ export const cvar = (risks, lam) => dot(cvarWeights(risks, lam), risks);
  * @type {(risks: Vector, levels: Vector) => Vector}
  */
 export function cvarCurve(risks, levels) {
-  const worstFirst = [...risks].sort((a, b) => b - a);
+  const worstFirst = new Float64Array(risks).sort().reverse();
   const totals = [0];
-  for (const [i, risk] of worstFirst.entries()) totals.push(totals[i] + risk);
+  for (let i = 0; i < risks.length; i++) totals.push(totals[i] + worstFirst[i]);
   return levels.map((lam) => {
     const k = tailSize(lam, risks.length);
     const whole = Math.floor(k);
@@ -133,21 +151,19 @@ function nearestInHull(points) {
  * @type {(points: Vector[]) => Vector}
  */
 function nearestInFlat(points) {
-  const unit = (/** @type {number} */ i) => points.map((_, j) => Number(i === j));
-  /** @type {Vector[][]} Edges at right angles: each a vector, and its weights. */
-  const edges = [];
-  /** @type {(from: Vector[]) => Vector[]} */
-  const withoutEdges = (from) =>
-    edges.reduce((pair, edge) => {
-      const share = dot(pair[0], edge[0]) / (dot(edge[0], edge[0]) || 1);
-      return pair.map((part, j) => part.map((x, i) => x - share * edge[j][i]));
-    }, from);
-  for (let i = 1; i < points.length; i++) {
-    const ends = [
-      [points[i], points[0]],
-      [unit(i), unit(0)],
-    ];
-    edges.push(withoutEdges(ends.map((pair) => mix([1, -1], pair))));
+  const size = points[0].length;
+  // Each row is a vector, followed by the weights that make it.
+  const rows = points.map((point, i) =>
+    point.concat(points.map((_, j) => Number(i === j))),
+  );
+  const edges = rows.slice(1).map((row) => mix([1, -1], [row, rows[0]]));
+  for (const [i, edge] of edges.entries()) {
+    const direction = edge.slice(0, size);
+    const length = dot(direction, direction) || 1;
+    for (const row of [rows[0], ...edges.slice(i + 1)]) {
+      const share = dot(direction, row) / length;
+      for (let j = 0; j < row.length; j++) row[j] -= share * edge[j];
+    }
   }
-  return withoutEdges([points[0], unit(0)])[1];
+  return rows[0].slice(size);
 }

@@ -248,21 +248,22 @@ export class Panel {
     return heading;
   }
 
-  /** @param {string} id Unique in the page. */
-  svg(id) {
+  /**
+   * The picture from back to front, so that a layer which has not changed can be kept.
+   * @param {string} id Unique in the page.
+   */
+  layers(id) {
     const { left, right, top, bottom } = this.box;
     const edge = tag("path", {
       d: `M${left - 2},${top - 4}H${right + 4}V${bottom + 2}H${left - 2}Z`,
     });
-    const parts = [
+    return [
       tag("clipPath", { id }, edge),
       tag("g", { "clip-path": `url(#${id})` }, this.#inside),
       this.axes.bare ? "" : this.#frame(),
       this.#heading(),
       this.#over,
-      ...this.handles.map((handle) => this.#ring(handle)),
+      this.handles.map((handle) => this.#ring(handle)).join(""),
     ];
-    const viewBox = `0 0 ${this.width} ${HEIGHT}`;
-    return tag("svg", { viewBox, role: "img" }, parts.join(""));
   }
 }

@@ -17,6 +17,11 @@ export function add(parent, name, className = "") {
   return parent.appendChild(Object.assign(element, { className }));
 }
 
+/** Leave the page alone if the words are the same. @type {(element: Element, words: string) => void} */
+function write(element, words) {
+  if (element.textContent !== words) element.textContent = words;
+}
+
 export class Stage {
   /** @type {Slot[]} */ #slots = [];
   /** @type {Panel[]} */ #panels = [];
@@ -40,8 +45,7 @@ export class Stage {
     this.#width = Math.max(Number.parseFloat(columns) || 330, 200); // NaN while hidden
     this.#used = { sliders: 0, buttons: 0 };
     this.#panels = [];
-    const words = draw();
-    if (words !== this.readout.textContent) this.readout.textContent = words;
+    write(this.readout, draw());
     for (const kind of /** @type {const} */ (["sliders", "buttons"]))
       for (const extra of [...this[kind].children].slice(this.#used[kind]))
         extra.remove();
@@ -77,8 +81,8 @@ export class Stage {
       add(row, "input").type = "range";
     }
     const [name, reading, input] = row.children;
-    name.textContent = label;
-    reading.textContent = shown;
+    write(name, label);
+    write(reading, shown);
     Object.assign(input, {
       max: stops.length - 1,
       value: argmin(stops.map((stop) => Math.abs(stop - value))),
@@ -103,7 +107,7 @@ export class Stage {
   button(label, press, { pressed, disabled = false, once = false } = {}) {
     const row = this.buttons;
     const button = row.children[this.#used.buttons++] ?? add(row, "button");
-    if (button.textContent !== label) button.textContent = label;
+    write(button, label);
     Object.assign(button, {
       type: "button",
       ariaPressed: pressed ?? null,

@@ -83,9 +83,16 @@ export function simulate({
     ),
   );
   // The classifiers that win at each level in some run.
-  const picks = levels.map((_, j) => [
-    ...new Set(times(RUNS, (run) => argmin(estimates.map((each) => each[run][j])))),
-  ]);
+  const picks = levels.map((_, j) => {
+    const won = estimates.map(() => false);
+    for (let run = 0; run < RUNS; run++) {
+      let best = 0;
+      for (let f = 1; f < won.length; f++)
+        if (estimates[f][run][j] < estimates[best][run][j]) best = f;
+      won[best] = true;
+    }
+    return won;
+  });
 
   const truths = profiles.map((risks) => cvarCurve(risks, OPERATORS));
   const tails = levels.map((lam) => tailSize(lam, d));
@@ -98,7 +105,7 @@ export function simulate({
     // Of two equally near tails take the smaller, as irolib's bound does.
     const j = argmin(tails.map((tail) => Math.abs(tail - k) + 1e-12 * tail));
     const scores = truths.map((truth) => truth[i]);
-    const worst = Math.max(...picks[j].map((f) => scores[f]));
+    const worst = Math.max(...scores.filter((_, f) => picks[j][f]));
     const fromLevels = Math.abs(k - tails[j]) / Math.max(k, tails[j]);
     return { regret: worst - Math.min(...scores), bound: fromRows + fromLevels };
   });
@@ -152,7 +159,7 @@ export const figure = {
     });
     for (const [f, truth] of truths.entries()) {
       const some = estimates[f]
-        .slice(0, 12)
+        .slice(0, Math.min(12, 160 / n_levels))
         .flatMap((run) => run.map((y, j) => [levels[j], y]));
       scores.curve(OPERATORS, truth, key[f][1]);
       scores.dots(some, { ...key[f][1], width: 4, opacity: 0.55, dashed: false });

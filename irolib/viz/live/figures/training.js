@@ -25,27 +25,26 @@ export function train({ floor, start, odd, mild }) {
   const responses = [...times(mild, () => 1), odd];
   const levels = levelGrid(responses.length, N_LEVELS);
   const ideal = levels.map((lam) => bestPrediction(responses, lam));
-  /** @type {(prediction: number, j: number) => number} */
-  const score = (prediction, j) =>
-    cvar(squaredErrors(prediction, responses), levels[j]);
   // As in HyperLinear, a prediction is a shared parameter plus the level's own.
   const design = times(N_LEVELS, (j) => [
     1,
     ...times(N_LEVELS, (i) => Number(i === j)),
   ]);
+  const least = ideal.map((best, j) => cvar(squaredErrors(best, responses), levels[j]));
   let xi = [start, ...levels.map(() => 0)];
   const run = times(STEPS + 1, (step) => {
     const predictions = design.map((row) => dot(row, xi));
-    const gradients = predictions.map((prediction, j) => {
-      const weights = cvarWeights(squaredErrors(prediction, responses), levels[j]);
-      return mix([2 * (prediction - dot(weights, responses))], [design[j]]);
-    });
+    const errors = predictions.map((prediction) =>
+      squaredErrors(prediction, responses),
+    );
+    const weights = errors.map((risks, j) => cvarWeights(risks, levels[j]));
+    const gradients = weights.map((w, j) =>
+      mix([2 * (predictions[j] - dot(w, responses))], [design[j]]),
+    );
     const q = minNormWeights(gradients, floor);
     const v = mix(q, gradients);
     xi = mix([1, -0.2 * (1 - step / STEPS)], [xi, v]);
-    const regrets = predictions.map((p, j) =>
-      Math.max(score(p, j) - score(ideal[j], j), 0),
-    );
+    const regrets = weights.map((w, j) => Math.max(dot(w, errors[j]) - least[j], 0));
     return { predictions, q, regrets, length: Math.sqrt(dot(v, v)) };
   });
   return { levels, ideal, run };
