@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import repeat
 from pathlib import Path
@@ -53,7 +53,7 @@ def is_workbook(path: Path) -> bool:
 
 def workbook_rows(
     path: Path, name: str | None, decimal: str, allow_gaps: bool
-) -> Generator[Row, None, None]:
+) -> Iterator[Row]:
     """Yield each row's number and its cells, as a CSV file would hold them."""
     try:
         with ExitStack() as stack, warnings.catch_warnings():
