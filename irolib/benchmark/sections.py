@@ -38,7 +38,7 @@ def solver() -> Rows:
     """`ideal_linear` on 21 levels, beside one fit of scikit-learn's `Ridge`"""
     yield ["Domains × rows × features", "ms", "In `Ridge` fits", "Added MB"]
     for size in [
-        (42, 140, 19),  # the shape of the Parkinson's table
+        (42, 140, 19),
         (100, 100, 20),
         (100, 1000, 20),
         (1000, 100, 20),
