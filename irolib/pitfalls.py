@@ -31,7 +31,7 @@ def warn_of_scale(model: nn.Module, data: Domains, loss: Loss) -> None:
 
 def warn_of_missed_knots(model: nn.Module, data: Domains, q: Scalarisation) -> None:
     """Warn if some knot has no level of the grid near it."""
-    grid = q._grid(data.n_domains)
+    grid = q._levels_to_cover(data.n_domains)
     if grid is None:
         return
     for curve in model.modules():

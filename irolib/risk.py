@@ -51,7 +51,7 @@ def cvar(risks: Numbers, lam: Numbers, shares: Numbers | None = None) -> Tensor:
     [1.5, 2.0, 3.0]
     """
     profile, levels = _checked(risks, lam)
-    return (cvar_weights(profile, levels, shares) * profile).sum(dim=-1)
+    return (_weights(profile, levels, shares) * profile).sum(dim=-1)
 
 
 def cvar_weights(risks: Numbers, lam: Numbers, shares: Numbers | None = None) -> Tensor:
@@ -74,10 +74,7 @@ def cvar_weights(risks: Numbers, lam: Numbers, shares: Numbers | None = None) ->
     >>> cvar_weights([4, 1, 3, 2], 0.5).tolist()
     [0.5, 0.0, 0.5, 0.0]
     """
-    profile, levels = _checked(risks, lam)
-    if shares is not None:
-        shares = as_shares(shares, profile.shape[-1])
-    return tail_weights(profile, levels, shares)
+    return _weights(*_checked(risks, lam), shares)
 
 
 def cvar_plus_variance(risks: Numbers, lam: Numbers, weight: float = 1.0) -> Tensor:
@@ -125,6 +122,11 @@ def tail_mean(risks: Tensor, lam: Tensor, variance: float = 0.0) -> Tensor:
     if variance:
         value = value + variance * lam.to(risks) * risks.var(dim=-1, correction=0)
     return value
+
+
+def _weights(risks: Tensor, lam: Tensor, shares: Numbers | None) -> Tensor:
+    prior = None if shares is None else as_shares(shares, risks.shape[-1])
+    return tail_weights(risks, lam, prior)
 
 
 def _checked(risks: Numbers, lam: Numbers) -> tuple[Tensor, Tensor]:

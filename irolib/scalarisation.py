@@ -42,7 +42,7 @@ class Scalarisation(ABC):
         """Give the fixed levels whose mean CVaR scores held-out rows."""
         return level_grid(n_domains)
 
-    def _grid(self, n_domains: int) -> Tensor | None:
+    def _levels_to_cover(self, n_domains: int) -> Tensor | None:
         """Give the levels of a rule that means to serve all levels from a fixed few."""
         return None
 
@@ -73,9 +73,9 @@ class EvenGrid(Scalarisation):
         check_count(self.n_levels, "n_levels", least=2)
 
     def choose(self, problem: Problem) -> Choice:
-        return evenly(self._grid(problem.data.n_domains))
+        return evenly(self._levels_to_cover(problem.data.n_domains))
 
-    def _grid(self, n_domains: int) -> Tensor:
+    def _levels_to_cover(self, n_domains: int) -> Tensor:
         return level_grid(n_domains, self.n_levels)
 
 
@@ -108,7 +108,7 @@ class MinNorm(Scalarisation):
 
     def choose(self, problem: Problem) -> Choice:
         if problem.step % self._interval(problem) == 0:
-            levels = self._grid(problem.data.n_domains)
+            levels = self._levels_to_cover(problem.data.n_domains)
             jacobian = problem.jacobian(levels).cpu().double()
             gram = jacobian @ jacobian.T
             if not gram.isfinite().all():
@@ -116,7 +116,7 @@ class MinNorm(Scalarisation):
             self._choice = Choice(levels, min_norm_weights(gram, self.floor))
         return self._choice
 
-    def _grid(self, n_domains: int) -> Tensor:
+    def _levels_to_cover(self, n_domains: int) -> Tensor:
         return level_grid(n_domains, self.n_levels)
 
     def _interval(self, problem: Problem) -> int:

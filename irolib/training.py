@@ -159,8 +159,9 @@ def _closure(problem: Problem, choice: Choice) -> Any:
 
 def _needs_closure(optimizer: Optimizer) -> bool:
     """Some, such as L-BFGS, must evaluate the objective again within a step."""
-    closure = signature(type(optimizer).step).parameters.get("closure")
-    return closure is not None and closure.default is Parameter.empty
+    steps = (kind.step for kind in type(optimizer).__mro__ if hasattr(kind, "step"))
+    closures = (signature(step).parameters.get("closure") for step in steps)
+    return any(each and each.default is Parameter.empty for each in closures)
 
 
 def _check_options(q: object, steps: int, batch_size: int | None, tol: float) -> None:

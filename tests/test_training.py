@@ -280,3 +280,17 @@ def test_rows_are_compressed_only_where_that_is_exact(model, objective, n_rows):
 
     irolib.fit(model, clinics(), q := Watch(), steps=1, objective=objective)
     assert q.n_rows == n_rows
+
+
+def test_subclasses_keep_their_own_names_and_their_closure(data):
+    class OwnGrid(irolib.EvenGrid):
+        _grid = torch.zeros(3)
+
+    class Wrapped(torch.optim.LBFGS):
+        def step(self, closure=None):
+            return super().step(closure)
+
+    model = HyperLinear(1, 10)
+    optimizer = Wrapped(model.parameters(), max_iter=3)
+    history = fit(model, data, OwnGrid(), steps=2, optimizer=optimizer)
+    assert history.risks[1].mean() < history.risks[0].mean()

@@ -141,7 +141,7 @@ def waits() -> Rows:
 
 def drags() -> Rows:
     """A live figure's redraw in Chromium, as a handle is dragged about"""
-    yield ["Figure", "Median ms", "Slowest in 20, ms", "Share of 33 ms"]
+    yield ["Figure", "Median ms", "95th percentile, ms", "Share of 33 ms"]
     if not (find_spec("playwright") and find_chromium()):
         yield ["Not measured: this needs playwright and Chromium", "", "", ""]
         return
