@@ -9,12 +9,10 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from irolib.checks import Numbers, as_shares, check_positive
 from irolib.domains import Domains
 from irolib.linear_risks import Array, LinearRisks
-from irolib.risk import tail_weights
 
 TOLERANCE = 1e-9  # of the gap to the optimum, as a share of the optimum
 MOST_STEPS = 200
@@ -79,7 +77,7 @@ def _follow_the_path(
 
     for _ in range(MOST_STEPS):
         risks, jacobian, gradient, hessian = problem.derivatives(at.theta, at.weight)
-        gap = _gap(risks, levels[left], shares, at.weight, gradient, hessian)
+        gap = _gap(at, risks, gradient, hessian)
         new = gap < gaps[left]
         theta[left[new]], best_risks[left[new]] = at.theta[new], risks[new]
         gaps[left[new]] = gap[new]
@@ -90,7 +88,7 @@ def _follow_the_path(
 
         # Go most of the way to where one of the four positive parts would reach 0.
         falls = [(-b / a).max(axis=1) for a, b in zip(at[2:], step[2:], strict=True)]
-        length = 0.97 / np.max(falls, axis=0).clip(min=0.97)[:, None]
+        length = 0.98 / np.max(falls, axis=0).clip(min=0.98)[:, None]
         for _ in range(0 if problem.squared else 30):
             # The log loss can bend far more than its derivatives here foretell.
             move = (length * step.theta)[..., None]
@@ -119,7 +117,7 @@ def _newton_step(
     """Aim for the point of the path at which every one of the products is mu."""
     products = (at.weight * at.slack + at.room * at.excess).mean(1, keepdims=True) / 2
     # mu must not run ahead of the gap, or the weights freeze before they are right.
-    mu = (gap[:, None] / (4 * risks.shape[1])).clip(0.15 * products, products)
+    mu = (gap[:, None] / (8 * risks.shape[1])).clip(0.1 * products, products)
     miss = risks - at.t + mu / at.weight - mu / at.room
     stiffness = 1 / (at.slack / at.weight + at.excess / at.room)
 
@@ -136,22 +134,16 @@ def _newton_step(
     return Point(theta[..., 0], t, weight, slack, -weight, excess)
 
 
-def _gap(
-    risks: Array,
-    levels: Array,
-    shares: Array,
-    weight: Array,
-    gradient: Array,
-    hessian: Array,
-) -> Array:
-    """Say how far CVaR is above the least weighted risk, which no model can beat.
+def _gap(at: Point, risks: Array, gradient: Array, hessian: Array) -> Array:
+    """Bound how far CVaR is above the least weighted risk, which no model can beat.
 
-    Newton's estimate of the least is exact for the squared loss.
+    Any t gives a bound on CVaR. Newton's estimate of the least is exact for the
+    squared loss.
     """
-    given = (torch.from_numpy(array) for array in (risks, levels, shares))
-    cvar = (tail_weights(*given).numpy() * risks).sum(axis=1)
+    above = risks - at.t
+    looseness = ((at.weight + at.room) * above.clip(min=0) - at.weight * above).sum(1)
     descent = (gradient[:, None] @ _solve(hessian, gradient[..., None]))[:, 0, 0] / 2
-    return (cvar - (weight * risks).sum(axis=1) + descent) / cvar.clip(min=1)
+    return (looseness + descent) / (at.weight * risks).sum(axis=1).clip(min=1)
 
 
 def _solve(matrix: Array, vector: Array) -> Array:

@@ -101,12 +101,10 @@ def ideal_linear(
     check_targets(get_loss(loss), data.y, n_outputs=1)
     levels = _levels(data, levels)
     solutions, risks = solve_linear(data, levels.numpy(), bias=bias, loss=loss)
-    models = []
-    for coefficients in solutions:
-        model = HyperLinear(data.X.shape[1], bias=bias, knots=1).double()
-        with torch.no_grad():
-            model.curve.shared.copy_(torch.from_numpy(coefficients))
-        models.append(model.requires_grad_(False))
+    models = [HyperLinear(data.X.shape[1], bias=bias, knots=1) for _ in solutions]
+    for model, row in zip(models, solutions, strict=True):
+        for name, value in ("shared", row[None]), ("offsets", 0 * row[None, :, None]):
+            setattr(model.curve, name, nn.Parameter(torch.tensor(value), False))
     return Ideal(models, levels, data, loss, curve=cvar(risks, levels))
 
 

@@ -1,6 +1,7 @@
 """The pieces of work. Each function sets one up, and returns it to be timed."""
 
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,17 +65,25 @@ def slopes_fit(n_levels: int, steps: int) -> Work:
     return lambda: len(irolib.fit(problem.model, problem.data, q, steps=steps))
 
 
-def linear_solve(solver: str, n_domains: int, n_rows: int, n_features: int) -> Work:
-    """Domains whose slopes and noise differ, from arrays in memory to coefficients."""
+def linear_solve(solver: str, source: Path | tuple[int, int, int]) -> Work:
+    """Parkinson's file, or a made table of so many domains, rows each and features."""
+    import pandas as pd
     from sklearn.linear_model import Ridge
 
-    rng, labels = np.random.default_rng(0), np.arange(n_domains).repeat(n_rows)
-    X = rng.normal(size=(len(labels), n_features))
-    slopes = rng.normal(1, 0.3, (n_domains, n_features))[labels]
-    y = rng.normal((X * slopes).sum(axis=1), rng.uniform(0.1, 2, n_domains)[labels])
+    if isinstance(source, Path):
+        table = pd.read_csv(source).drop(columns="motor_UPDRS")  # nearly the target
+        labels, y = (table.pop(name).to_numpy() for name in ("subject", "total_UPDRS"))
+        X = table.to_numpy(float)
+    else:
+        d, n_rows, n_features = source
+        rng, labels = np.random.default_rng(0), np.arange(d).repeat(n_rows)
+        X = rng.normal(size=(len(labels), n_features))
+        slopes = rng.normal(1, 0.3, (d, n_features))[labels]
+        y = rng.normal((X * slopes).sum(axis=1), rng.uniform(0.1, 2, d)[labels])
     if solver == "Ridge":
         return lambda: len(Ridge().fit(X, y).coef_)
-    data, levels = irolib.Domains(X, y, labels), irolib.level_grid(n_domains, 21)
+    data = irolib.Domains(X, y, labels)
+    levels = irolib.level_grid(data.n_domains, 21)
     return lambda: len(irolib.ideal_linear(data, levels).cvar)
 
 

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from irolib.benchmark.browser import (
     time_drag,
 )
 from irolib.benchmark.measure import Measure, measure
+from irolib.datasets.files import data_folder
 
 Rows = Iterator[list[str]]
 
@@ -37,21 +40,17 @@ def loop() -> Rows:
 def solver() -> Rows:
     """`ideal_linear` on 21 levels, beside one fit of scikit-learn's `Ridge`"""
     yield ["Domains × rows × features", "ms", "In `Ridge` fits", "Added MB"]
-    for size in [
-        (42, 140, 19),
-        (100, 100, 20),
-        (100, 1000, 20),
-        (1000, 100, 20),
-        (1000, 1000, 20),
-        (40, 250, 100),
-    ]:
+    real = data_folder() / "parkinsons_subjects.csv"
+    sources: dict[str, Any] = {"Parkinson's": real} if real.exists() else {}
+    for size in [*product((100, 1000), (100, 1000), [20]), (40, 250, 100)]:
+        sources[" × ".join(f"{n:,}" for n in size)] = size
+    for name, source in sources.items():
         ours, ridge = (
-            measure(cases.linear_solve, name, *size, repeats=5)
-            for name in ("irolib", "Ridge")
+            measure(cases.linear_solve, which, source, repeats=9)
+            for which in ("irolib", "Ridge")
         )
-        ratio = f"{ours.seconds / ridge.seconds:.0f}"
-        shape = " × ".join(f"{n:,}" for n in size)
-        yield [shape, _ms(ours.seconds), ratio, f"{ours.added:.0f}"]
+        ratio = f"{ours.seconds / ridge.seconds:.1f}"
+        yield [name, _ms(ours.seconds), ratio, f"{ours.added:.0f}"]
 
 
 def digits() -> Rows:
