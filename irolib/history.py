@@ -79,7 +79,7 @@ class Recorder:
         """Note a step, just before its update, and return the gradient's norm."""
         norms = [vector_norm(p.grad) for p in self.parameters if p.grad is not None]
         norm = vector_norm(torch.stack(norms)).cpu() if norms else torch.zeros(())
-        if not math.isfinite(norm + values.abs().max().cpu()):
+        if not all(map(math.isfinite, [norm.item(), *values.tolist()])):
             raise FloatingPointError("the loss or its gradient is NaN or infinite")
         self.last_finite = snapshot(self.model)
         row = choice.levels, choice.weights, values.cpu(), norm

@@ -34,28 +34,32 @@ def min_norm_weights(gram: Numbers, floor: float = 0.0) -> Tensor:
     """
     check_share(floor, "floor")
     given = as_tensor(gram, "gram").detach()
-    points = _points_with_gram(given.cpu().double().numpy())
-    m = len(given)
+    weights = torch.from_numpy(nearest(_checked(given.cpu().double().numpy()), floor))
+    return weights.to(given) if given.is_floating_point() else weights
+
+
+def nearest(gram: np.ndarray, floor: float) -> np.ndarray:
+    """:func:`min_norm_weights` without the checks."""
+    # Columns, none longer than 1, with these inner products up to scale.
+    values, vectors = np.linalg.eigh(gram / (gram.max() or 1))
+    points, m = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T, len(gram)
 
     # Weights with a floor reach just the hull of points pulled towards their mean.
     points = (1 - floor) * points + floor * points.mean(axis=1, keepdims=True)
     # Minimise |points @ w|² + (sum(w) - 1)² over w >= 0. Both terms scale with w,
     # so the solution is a multiple of the weights we want.
-    system, target = np.vstack([points, np.ones(m)]), np.append(np.zeros(m), 1)
+    system, target = np.ones((m + 1, m)), np.zeros(m + 1)
+    system[:m], target[m] = points, 1
     free, _ = nnls(system, target, maxiter=100 * m)
-    weights = torch.from_numpy((1 - floor) * free / free.sum() + floor / m)
-    return weights.to(given) if given.is_floating_point() else weights
+    return (1 - floor) * free / free.sum() + floor / m
 
 
-def _points_with_gram(gram: np.ndarray) -> np.ndarray:
-    """Find columns, none longer than 1, with these inner products up to scale."""
+def _checked(gram: np.ndarray) -> np.ndarray:
     if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or gram.size == 0:
         raise ValueError(f"gram must be a square matrix, got shape {gram.shape}")
     if not np.isfinite(gram).all():
         raise ValueError("gram must be finite, but holds NaN or infinity")
-    gram = gram / (np.abs(gram).max() or 1)
-    values, vectors = np.linalg.eigh(gram)
-    rounding = 1e-4 * len(gram)
-    if values[0] < -rounding or np.abs(gram - gram.T).max() > rounding:
+    rounding = 1e-4 * len(gram) * np.abs(gram).max()
+    if max(-np.linalg.eigvalsh(gram)[0], np.abs(gram - gram.T).max()) > rounding:
         raise ValueError("gram must be symmetric and positive semi-definite: J @ J.T")
-    return np.sqrt(values.clip(min=0))[:, None] * vectors.T
+    return gram

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from irolib.checks import as_levels, check_count, check_positive, check_share
 from irolib.levels import level_grid
-from irolib.minnorm import min_norm_weights
+from irolib.minnorm import nearest
 from irolib.problem import Problem
 
 SMALL_MODEL = 2_000  # parameters; up to here a search at every step is cheap
@@ -117,10 +118,10 @@ class MinNorm(Scalarisation):
         if self._weights is None or problem.step % self._interval(problem) == 0:
             exact = self.floor == 0 or self.every == 1
             jacobian = problem._search_gradients(levels, exact=exact).cpu().double()
-            gram = jacobian @ jacobian.T
-            if not gram.isfinite().all():
+            gram = (jacobian @ jacobian.T).detach().numpy()
+            if not np.isfinite(gram).all():
                 raise FloatingPointError("the loss or its gradient is NaN or infinite")
-            self._weights = min_norm_weights(gram, self.floor)
+            self._weights = torch.from_numpy(nearest(gram, self.floor))
         return Choice(levels, self._weights)
 
     def _levels_to_cover(self, n_domains: int) -> Tensor:

@@ -45,8 +45,8 @@ def test_with_no_floor_a_small_step_harms_no_level(data):
 def test_how_often_q_is_searched(data, hidden, q, searches, monkeypatch):
     calls = []
     monkeypatch.setattr(
-        "irolib.scalarisation.min_norm_weights",
-        lambda *given: calls.append(1) or irolib.min_norm_weights(*given),
+        "irolib.scalarisation.nearest",
+        lambda *given: calls.append(1) or irolib.minnorm.nearest(*given),
     )
     fit(FiLMMLP(1, 10, hidden=hidden, knots=3), data, q, steps=31)
     assert len(calls) == searches
