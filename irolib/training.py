@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import CosineAnnealingLR
 from tqdm.auto import trange
 
+from irolib.averaging import LastThird
 from irolib.batches import Loader, as_batch, check_loader, epochs
 from irolib.checks import check_count, check_positive
 from irolib.compression import compress
@@ -88,6 +89,7 @@ def fit(
         The first learning rate of the default optimiser: Adam, decayed to 0 along a
         cosine. It defaults to 1 / sqrt(number of parameters), and at most 0.1. The
         new weights from :func:`augment` count, by default, as a model of their own.
+        With running weights, the model ends on the mean of its last third of steps.
     optimizer : Optimizer, optional
         Any torch optimiser over the model's parameters, used with no decay.
     tolerance : float
@@ -148,6 +150,7 @@ def fit(
     optimizer, schedule = _optimizer(
         plain, optimizer, lr, steps, bool(criterion.running)
     )
+    average = LastThird(plain, steps) if schedule and criterion.running else None
     batches = _batches(plain, data, criterion, batch_size)
     record = Recorder(
         plain, _scorer(model, criterion, validation, score, steps), patience
@@ -182,6 +185,8 @@ def fit(
 
             if schedule:
                 schedule.step()
+            if average:
+                average(step + 1)
             if callback:
                 callback(step + 1, model)
             if record.out_of_patience():

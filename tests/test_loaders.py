@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import irolib
 from irolib import CVaR, Domains, EvenGrid, HyperLinear, IROLoss, MinNorm, fit
+from irolib.averaging import LastThird
 from irolib.baselines import IGA, IRM, GroupDRO, SpectralDecoupling, VREx
 from irolib.datasets import clinics, two_slopes
 from irolib.running import into_credal_set
@@ -60,6 +61,29 @@ def test_running_weights_come_near_the_optimum(data, count, size, limit):
     fit(model, some_domains(data, count, size), EvenGrid(3), n_domains=d, steps=1000)
     ideal = irolib.ideal_linear(data, irolib.level_grid(d, 3), bias=False)
     assert irolib.max_regret(model, data, ideal) < limit
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_the_last_third_of_a_run_is_averaged_with_its_batch_norm(dtype):
+    model = nn.Sequential(nn.Linear(1, 1), nn.BatchNorm1d(1)).to(dtype)
+    model.register_buffer("mask", torch.tensor(-torch.inf))
+    average = LastThird(model, steps=3000)
+    for step in range(1, 3001):
+        model[0].weight.data.fill_(step > 2500)
+        model[1].running_mean.fill_(step > 2750)
+        average(step)
+    assert model[0].weight.item() == pytest.approx(0.5)
+    assert model[1].running_mean.item() == pytest.approx(0.25)
+    assert model.mask == -torch.inf
+
+
+@pytest.mark.parametrize("objective", [None, CVaR()], ids=["running", "batch"])
+def test_only_running_weights_end_on_the_mean(objective):
+    model, path = HyperLinear(1, 10), []
+    options = {"batch_size": 4, "steps": 90, "objective": objective}
+    fit(model, DATA, callback=lambda _, m: path.append(weights(m)), **options)
+    mean = torch.stack([*path[60:-1], path[-2]]).mean(dim=0)  # the last step is tiny
+    assert torch.allclose(path[-1], mean, atol=1e-5) == (objective is None)
 
 
 def test_a_small_domain_counts_as_much_as_a_large_one():
