@@ -12,6 +12,7 @@ import nbformat
 from sphinx.application import Sphinx
 
 from irolib.exercises.checking import KEY
+from irolib.viz.live import LiveFigure
 
 FOLDER = "irolib-book"
 # By pattern and not from git, so that an unpacked archive can make the next one. A
@@ -49,6 +50,16 @@ def finish_page(app: Sphinx, page: str, _: str, context: dict, doctree: Any) -> 
     context["body"] = f'{body}<div id="iro-key" data-key="{key}" hidden></div>'
 
 
+def show_keywords(
+    app: Sphinx, what: str, name: str, kind: Any, *rest: Any
+) -> tuple[str, None] | None:
+    """A live figure's keywords are its traits, which its signature does not name."""
+    if what != "class" or not issubclass(kind, LiveFigure):
+        return None
+    own = kind.class_traits().keys() - LiveFigure.class_traits().keys()
+    return f"(*, {', '.join(sorted(own))})" if own else "(**values)", None
+
+
 def write_archive(app: Sphinx, error: Exception | None) -> None:
     if error or app.builder.format != "html":
         return
@@ -71,5 +82,6 @@ def write_archive(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("html-page-context", finish_page)
+    app.connect("autodoc-process-signature", show_keywords)
     app.connect("build-finished", write_archive)
     return {"parallel_read_safe": True}

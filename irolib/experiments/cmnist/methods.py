@@ -92,11 +92,7 @@ METHODS: dict[str, dict[str, Method]] = {
         "iro_vrex_pixels": _WARM["iro_vrex"]._replace(inputs="pixels"),
     },
     "cmnist_conv": dict(_TEN),
-    "cmnist_shift_conv": {
-        "erm": _ERM,
-        **{name: row for name, row in _WARM.items() if name != "iro_beta"},
-        "oracle": _ORACLE,
-    },
+    "cmnist_shift_conv": {"erm": _ERM, **_WARM, "oracle": _ORACLE},
     "cmnist_paper": {name: _TEN[name] for name in ("erm", "iro_beta")},
 }
 
@@ -105,6 +101,7 @@ for _name, _method, _kin in [
     ("cmnist_shift", "iro_beta_random", "iro_random"),
     ("cmnist_shift", "iro_beta_vrex_random", "inf_task_vrex_random"),
     ("cmnist_conv", "iro_beta", "inf_task"),
+    ("cmnist_shift_conv", "iro_beta", "iro"),
     ("cmnist_shift_conv", "iro_beta_vrex", "inf_task_vrex"),
 ]:
     METHODS[_name][_method] = METHODS[_name][_method]._replace(tuned_as=_kin)

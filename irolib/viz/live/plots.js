@@ -79,12 +79,17 @@ export function draggableRisks(stage, risks, lam, range) {
     y: { label: "Risk", range },
   });
   riskBars(panel, risks, lam);
+  riskHandles(panel, risks);
+}
+
+/** @type {(panel: Panel, risks: number[]) => void} */
+export function riskHandles(panel, risks) {
   for (const [i, risk] of risks.entries())
     panel.handle({
       label: `Risk of domain ${letter(i)}`,
       value: brief(risk),
       at: [i, risk],
-      step: [0, stepFor(range)],
+      step: [0, stepFor(panel.axes.y.range)],
       move: (_, y) => ({ risks: risks.with(i, y) }),
     });
 }
@@ -130,6 +135,13 @@ export const riskierThan = (risks, value) =>
       ...(here > 0 !== there > 0 ? [crossing] : []),
     ];
   });
+
+/** The riskier a mixture, the greyer. @type {(panel: Panel, risks: number[]) => void} */
+export function shadeByRisk(panel, risks) {
+  const values = linspace(Math.min(...risks), Math.max(...risks), 9);
+  for (const value of values.slice(1, -1))
+    panel.area(riskierThan(risks, value + 1e-12), "domain", 0.17);
+}
 
 /** @type {(stage: Stage, title: string, key: typeof TAIL_KEY) => Panel} */
 export const simplexPanel = (stage, title, key) =>

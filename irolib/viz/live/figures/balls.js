@@ -1,16 +1,15 @@
 // Three credal sets of one level, each with its worst mixture.
 
 import { cvarWeights, dot, linspace, mix, sum, tailSize } from "../maths.js";
-import { brief, number } from "../panel.js";
+import { number } from "../panel.js";
 import {
   barAxis,
   credalSet,
   inSimplex,
-  letter,
-  riskierThan,
+  riskHandles,
   roomFor,
+  shadeByRisk,
   simplexPanel,
-  stepFor,
 } from "../plots.js";
 
 /** @type {{name: string, order: number, colour: import("../panel.js").Colour}[]} */
@@ -70,28 +69,18 @@ export const figure = {
     /** @type {[string, import("../panel.js").Pen][]} */
     const key = BALLS.map(({ name, colour }) => [name, { colour }]);
     const simplex = simplexPanel(stage, "Three sets, and their worst mixtures", key);
-    const bands = linspace(Math.min(...risks), Math.max(...risks), 9).slice(1, -1);
-    for (const value of bands)
-      simplex.area(riskierThan(risks, value + 1e-12), "domain", 0.17);
+    shadeByRisk(simplex, risks);
     credalSet(simplex, lam);
 
-    const range = roomFor(given.risks);
     const bars = stage.panel({
       title: "Drag the risks",
       key,
       x: barAxis("Domain", ["A", "B", "C"]),
-      y: { label: "Risk", range },
+      y: { label: "Risk", range: roomFor(given.risks) },
     });
-    for (const [i, risk] of risks.entries()) {
+    for (const [i, risk] of risks.entries())
       bars.under([i - 0.4, i + 0.4], [risk, risk], "domain");
-      bars.handle({
-        label: `Risk of domain ${letter(i)}`,
-        value: brief(risk),
-        at: [i, risk],
-        step: [0, stepFor(range)],
-        move: (_, y) => ({ risks: risks.with(i, y) }),
-      });
-    }
+    riskHandles(bars, risks);
 
     const scores = BALLS.map(({ name, order, colour }) => {
       const worst = worstInBall(risks, lam, order);

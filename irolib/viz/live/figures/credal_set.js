@@ -1,14 +1,14 @@
 // The credal set of three domains, and its worst mixture.
 
-import { cvar, cvarWeights, linspace, tailSize } from "../maths.js";
+import { cvar, cvarWeights, tailSize } from "../maths.js";
 import { number } from "../panel.js";
 import {
   credalSet,
   draggableRisks,
   inSimplex,
   letter,
-  riskierThan,
   roomFor,
+  shadeByRisk,
   simplexPanel,
 } from "../plots.js";
 
@@ -21,11 +21,7 @@ export const figure = {
       ["Credal set", { colour: "tail", width: 7 }],
       ["Worst mixture", { width: 11 }],
     ]);
-    for (const value of linspace(Math.min(...risks), Math.max(...risks), 9).slice(
-      1,
-      -1,
-    ))
-      panel.area(riskierThan(risks, value + 1e-12), "domain", 0.17);
+    shadeByRisk(panel, risks);
     credalSet(panel, lam);
     panel.dots([inSimplex(weights)], { width: 11 });
     draggableRisks(stage, risks, lam, roomFor(given.risks));
