@@ -71,6 +71,11 @@ class Renyi:
 
     takes_many_levels = needs_only_risks  # so it needs no vmap
 
+    @property
+    def renyi_order(self) -> float:
+        """Tells `MinimaxRegret` which measure this is."""
+        return self.order
+
     def __call__(self, forward: Forward) -> Tensor:
         return _worst_mean(forward.risks, forward.lam, self.order)
 

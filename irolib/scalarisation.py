@@ -176,7 +176,7 @@ class MinimaxRegret(Scalarisation):
     def _check_measure(self, problem: Problem) -> None:
         """An objective with no Rényi order, like an ideal with none, counts as CVaR."""
         both = problem.objective, getattr(self.ideal, "objective", None)
-        ours, theirs = (getattr(each, "order", torch.inf) for each in both)
+        ours, theirs = (getattr(each, "renyi_order", torch.inf) for each in both)
         if ours != theirs:
             raise ValueError(
                 f"the objective has Rényi order {ours}, but the ideal has {theirs} "

@@ -213,3 +213,9 @@ def test_minimax_regret_refuses_the_ideal_of_another_measure():
             irolib.fit(line(), DATA, irolib.MinimaxRegret(ideal), objective=objective)
     q = irolib.MinimaxRegret(cvar)
     irolib.fit(line(), DATA, q, objective=Renyi(math.inf), steps=1)
+
+    def own(forward):
+        return irolib.cvar(forward.risks, forward.lam)
+
+    own.order = 2  # of something else, such as a norm
+    irolib.fit(line(), DATA, q, objective=own, steps=1)
