@@ -99,7 +99,7 @@ def cvar_bound(
     levels : float or array-like of shape (m,)
         The levels trained at.
     n_domains : int
-        d.
+        The number of domains, d.
     n_rows : int or math.inf
         The number of independent rows in the smallest domain, n. With ``math.inf``
         the risks are known exactly, and only the second term is left.

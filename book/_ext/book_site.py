@@ -24,6 +24,7 @@ SOURCE = [
     *(".ci/*", ".github/workflows/*", "book/**/*", "irolib/**/*", "tests/**/*"),
     "notebooks/[0-9][0-9]_*.ipynb",
 ]
+FORMULA_AND_MARK = r'<span class="math [^>]*>[^<]*</span>[.,;:?)]+'
 # The publishing workflow sets this. Without it the book names no address.
 REPOSITORY = os.environ.get("BOOK_REPOSITORY", "")
 
@@ -45,6 +46,8 @@ def finish_page(app: Sphinx, page: str, _: str, context: dict, doctree: Any) -> 
     body = context["body"].replace("</h1>", "</h1>" + way_to_the_code(page), 1)
     # This label would hide the fold's own words from a screen reader.
     body = body.replace(' aria-label="Toggle hidden content"', "")
+    # A browser may break the line after a formula, and strand its comma.
+    body = re.sub(FORMULA_AND_MARK, r'<span class="iro-unbroken">\g<0></span>', body)
     asked = re.findall(r"Exercise ([\d.]+): not tried", body)
     key = escape(json.dumps({exercise: KEY[exercise] for exercise in asked}))
     context["body"] = f'{body}<div id="iro-key" data-key="{key}" hidden></div>'

@@ -40,7 +40,7 @@ def run(
 ) -> pd.DataFrame:
     """Train and score each method with each seed.
 
-    Every run uses one thread, so the result does not depend on where it ran.
+    Every run uses one thread, so the result does not depend on how the work is shared.
 
     Parameters
     ----------
