@@ -43,9 +43,8 @@ def learn_dates(column: pd.Series) -> Dates | None:
     if is_numeric_dtype(column) or column.dtype == "category":
         return None
     if not is_datetime64_any_dtype(column):
-        codes, texts = as_texts(column)
-        # A thousand rows are enough to tell.
-        sample = texts[codes[codes >= 0][:: 1 + len(codes) // 1000]]
+        texts = as_texts(column)
+        sample = texts[texts != ""][:: 1 + len(texts) // 1000]  # 1,000 rows will tell
         if 2 * sum(map(_is_date, sample)) <= sum(not is_missing(t) for t in sample):
             return None
     days, day_first, zoned = _read(column, None)
@@ -78,8 +77,8 @@ def is_gap(column: pd.Series) -> np.ndarray:
     """Mark missing dates, with those that are spelt "n/a" or the like."""
     if is_datetime64_any_dtype(column):
         return column.isna().to_numpy()
-    codes, texts = as_texts(column)
-    return np.array([*map(is_missing, texts), True])[codes]
+    codes, texts = pd.factorize(as_texts(column))
+    return np.array(list(map(is_missing, texts)))[codes]
 
 
 def _is_date(text: str) -> bool:
@@ -94,13 +93,12 @@ def _read(
     """Give the days, whether the day stood first, and whether there were zones."""
     if is_datetime64_any_dtype(column):
         return _count(column), day_first, column.dt.tz is not None
-    codes, texts = as_texts(column)
+    codes, texts = pd.factorize(as_texts(column))
     if day_first is None:
         day_first = _is_day_first(texts, column.name)
     order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
     clear = [_CLEAR.fullmatch(_YEAR_LAST.sub(order, text)) for text in texts]
-    days = _count(pd.Series([match and match[0] for match in clear], dtype=object))
-    days = np.append(days, np.nan)[codes]
+    days = _count(pd.Series([m and m[0] for m in clear], dtype=object))[codes]
     if (bad := np.isnan(days) & ~is_gap(column)).any():
         like = {None: "", True: " or 31/03/2024", False: " or 03/31/2024"}[day_first]
         raise ValueError(
@@ -109,8 +107,7 @@ def _read(
             f"2024-03-31{like}, or convert them with pd.to_datetime(column, "
             "format=...). If they are labels, fit on column.astype('category')"
         )
-    zoned = any(match and match["zone"] for match in clear)
-    return days, day_first, zoned
+    return days, day_first, any(match and match["zone"] for match in clear)
 
 
 def _is_day_first(texts: np.ndarray, name: object) -> bool | None:

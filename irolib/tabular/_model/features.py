@@ -185,8 +185,7 @@ def _categories(column: pd.Series) -> list[str] | None:
             f"column '{column.name}' holds {kind} values: drop it, or turn it into "
             "dates or plain numbers, such as a count of days"
         )
-    codes, texts = as_texts(column)
-    counts = pd.Series(np.append(texts, "")[codes]).value_counts().sort_index()
+    counts = pd.Series(as_texts(column)).value_counts().sort_index()
     filled = counts.drop("", errors="ignore")
     if len(filled) > max(FEW_CATEGORIES, 0.8 * filled.sum()):  # names, or free text
         counts = counts[counts >= LEAST_ROWS]
@@ -202,24 +201,20 @@ def _inputs(
     """Lay the inputs side by side, with NaN where a value is missing or unseen."""
     blocks = []
     for name, known in categories.items():
-        column = frame[name]
-        if name in dates:
-            blocks.append(as_days(column, dates[name])[:, None])
-        elif known is None:
-            blocks.append(as_floats(column)[:, None])
+        if known is None:
+            blocks.append(as_floats(frame[name], dates.get(name))[:, None])
         else:
             one_hot = np.vstack([np.eye(len(known)), np.full(len(known), np.nan)])
-            blocks.append(one_hot.astype(np.float16)[_positions(column, known)])
+            blocks.append(one_hot.astype(np.float16)[_positions(frame[name], known)])
     shape = len(frame), sum(block.shape[1] for block in blocks)
     return np.concatenate(blocks, axis=1, out=np.empty(shape, order="F"))
 
 
 def _positions(column: pd.Series, known: list[str]) -> np.ndarray:
     """Find each row's category, with -1 where it is not among those known."""
-    codes, texts = as_texts(column)
-    empty = known.index("") if "" in known else -1
+    codes, texts = pd.factorize(as_texts(column))
     if infer_dtype(column) not in NUMBERS:
-        return np.append(pd.Index(known).get_indexer(texts), empty)[codes]
+        return pd.Index(known).get_indexer(texts)[codes]
     # A new file may lack the words that made the column text. Then "1.50" has been
     # read as 1.5 and "TRUE" as True, so match by value.
     values, positions = list(map(_value, known)), []
@@ -232,15 +227,17 @@ def _positions(column: pd.Series, known: list[str]) -> np.ndarray:
                 f"read_table(path, text=['{column.name}']) does"
             )
         positions.append(found[0] if found else -1)
-    return np.array([*positions, empty])[codes]
+    return np.array(positions)[codes]
 
 
 def _value(text: str) -> Decimal | str:
     return Decimal(text) if re.fullmatch(r"[-+]?\d*\.?\d+", text) else text.lower()
 
 
-def as_floats(column: pd.Series) -> np.ndarray:
-    """Give a column of numbers, with NaN for a gap."""
+def as_floats(column: pd.Series, dates: Dates | None) -> np.ndarray:
+    """Give a column of numbers, or of days if it holds dates, with NaN for a gap."""
+    if dates:
+        return as_days(column, dates)
     if not is_numeric_dtype(column):
         empty = is_empty(column)
         parsed = pd.to_numeric(column.astype(object).mask(empty), errors="coerce")

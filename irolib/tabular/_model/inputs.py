@@ -93,12 +93,11 @@ def is_empty(column: pd.Series) -> np.ndarray:
     """Mark missing values, blank text among them."""
     if is_numeric_dtype(column):
         return column.isna().to_numpy()
-    codes, texts = as_texts(column)
-    return np.append(texts == "", True)[codes]
+    return as_texts(column) == ""
 
 
-def as_texts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct values, with -1 for missing, and spell each as text."""
+def as_texts(column: pd.Series) -> np.ndarray:
+    """Spell each value as text, with "" for a gap."""
     try:
         codes, values = pd.factorize(column)
     except TypeError as error:
@@ -113,7 +112,7 @@ def as_texts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         else str(v).strip()
         for v in values
     ]
-    return codes, np.array(texts, dtype=object)
+    return np.array([*texts, ""], dtype=object)[codes]
 
 
 def check_one_level(lam: Any) -> None:

@@ -61,11 +61,33 @@ def column_notes(
 ) -> Iterator[str]:
     """Speak of columns that were ignored, or that are probably not what was meant."""
     used = set(features.used)
-    strays: dict[str, list[str]] = {}
+    strays = {}
     for name, known in features.categories.items():
-        if known is not None:
-            yield from _text_notes(frame[name], known if name in used else [], strays)
-        if name in used and _names_the_domain(frame[name], index, known is None):
+        if known is None:  # a number that is fixed in each domain may be a fair input
+            continue
+        texts = as_texts(frame[name])
+        counts = pd.Series(texts[texts != ""]).value_counts(sort=False)
+        learnt = [category for category in known if category and name in used]
+        words = counts[pd.to_numeric(counts.index, errors="coerce").isna()]
+        if 0 < len(learnt) < len(counts):
+            yield (
+                f"Column '{name}' has {len(counts):,} categories. The commonest "
+                f"{len(learnt)} were learnt, and the rest count as unseen."
+            )
+        as_labels = frame[name].dtype == "category"
+        if len(learnt) < len(counts) and words.empty and not as_labels:
+            yield (
+                f"Column '{name}' holds numbers stored as text. Unless they are "
+                "codes, convert them with pd.to_numeric."
+            )
+        if 0 < len(words) < 0.2 * len(counts) and words.sum() < 0.5 * counts.sum():
+            yield (
+                f"Column '{name}' was taken as categories, not numbers, because it "
+                f"holds {listed(words.index)}."
+            )
+        elif rare := [c for c in learnt if counts[c] <= STRAY_CATEGORY]:
+            strays[name] = rare
+        if name in used and _names_the_domain(texts, index):
             yield (
                 f"Column '{name}' names the domain, so what the model learns from it "
                 "cannot carry over to a new domain. Consider dropping it from X."
@@ -102,38 +124,7 @@ def target_notes(
         )
 
 
-def _text_notes(
-    column: pd.Series, known: list[str], strays: dict[str, list[str]]
-) -> Iterator[str]:
-    """Speak of one column, but add its rare categories to `strays`, for one note."""
-    codes, texts = as_texts(column)
-    distinct, known = set(texts) - {""}, [category for category in known if category]
-    words = pd.isna(pd.to_numeric(texts, errors="coerce")) & (texts != "")
-    if known and len(known) < len(distinct):
-        yield (
-            f"Column '{column.name}' has {len(distinct):,} categories. The commonest "
-            f"{len(known)} were learnt, and the rest count as unseen."
-        )
-    if len(known) < len(distinct) and not words.any() and column.dtype != "category":
-        yield (
-            f"Column '{column.name}' holds numbers stored as text. Unless they are "
-            "codes, convert them with pd.to_numeric."
-        )
-    if words.any() and words.mean() < 0.2 and words[codes[codes >= 0]].mean() < 0.5:
-        yield (
-            f"Column '{column.name}' was taken as categories, not numbers, because it "
-            f"holds {listed(texts[words])}."
-        )
-        return
-    counts = pd.Series(texts[codes[codes >= 0]]).value_counts().reindex(known)
-    if len(rare := counts.index[counts <= STRAY_CATEGORY]):
-        strays[str(column.name)] = list(rare)
-
-
-def _names_the_domain(column: pd.Series, index: np.ndarray, numbers: bool) -> bool:
-    """A number that is fixed in each domain, such as its beds, may be a fair input."""
-    n_domains = index.max() + 1
-    if numbers or not 1 < n_domains < len(index):
-        return False
-    codes, texts = as_texts(column)
-    return len(texts) == n_domains == len(pd.unique(codes * n_domains + index))
+def _names_the_domain(texts: np.ndarray, index: np.ndarray) -> bool:
+    codes, n_domains = pd.factorize(texts)[0], index.max() + 1
+    n_pairs = len(pd.unique(codes * n_domains + index))
+    return 1 < codes.max() + 1 == n_domains == n_pairs < len(index)

@@ -9,7 +9,6 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from irolib.tabular._model.base import TableEstimator
-from irolib.tabular._model.dates import as_days
 from irolib.tabular._model.features import as_floats
 from irolib.tabular._model.inputs import as_numbers, as_texts
 from irolib.tabular._model.scores import losses_and_hits
@@ -45,31 +44,21 @@ def rival_losses(
 
 def _for_trees(estimator: TableEstimator, X: Any, new_X: Any) -> list[pd.DataFrame]:
     """Give our columns as trees take them: gaps and categories kept, dates as days."""
-    frames, features = list(map(estimator._columns, (X, new_X))), estimator.features_
-    # With no column at all, the trees would refuse to start.
-    tables: list[dict] = [{"nothing": np.zeros(len(frame))} for frame in frames]
-    for i, name in enumerate(features.used):
-        columns = [frame[name] for frame in frames]
-        if name in features.dates:
-            values = _binned([as_days(c, features.dates[name]) for c in columns])
-        elif features.categories[name] is None:
-            values = _binned(list(map(as_floats, columns)))
+    old, new = map(estimator._columns, (X, new_X))
+    features, n = estimator.features_, len(old)
+    columns = [np.zeros(n + len(new))]  # with none, the trees would refuse to start
+    for name in features.used:
+        if features.categories[name] is None:
+            parts = [as_floats(t[name], features.dates.get(name)) for t in (old, new)]
+            values = np.concatenate(parts)
+            # The trees would cut at quantiles too, but with weights that is slow.
+            if pd.Series(values[:n]).nunique() > BINS:
+                edges = np.nanquantile(values[:n], np.arange(1, BINS) / BINS)
+                values = np.where(np.isnan(values), np.nan, edges.searchsorted(values))
         else:
-            values = _categorical(columns)
-        for table, column in zip(tables, values, strict=True):
-            table[str(i)] = column
-    return list(map(pd.DataFrame, tables))
-
-
-def _categorical(columns: list[pd.Series]) -> list[Any]:
-    texts = [np.append(spelt, "")[codes] for codes, spelt in map(as_texts, columns)]
-    known = pd.Series(texts[0]).value_counts().index[:BINS]
-    return [pd.Categorical.from_codes(known.get_indexer(t), known) for t in texts]
-
-
-def _binned(columns: list[np.ndarray]) -> list[Any]:
-    """Cut at quantiles. The trees would, but with weights that takes them longest."""
-    if pd.Series(columns[0]).nunique() <= BINS:
-        return columns
-    edges = np.nanquantile(columns[0], np.arange(1, BINS) / BINS)
-    return [np.where(np.isnan(c), np.nan, edges.searchsorted(c)) for c in columns]
+            texts = np.concatenate([as_texts(t[name]) for t in (old, new)])
+            known = pd.Series(texts[:n]).value_counts().index[:BINS]
+            values = pd.Categorical.from_codes(known.get_indexer(texts), known)
+        columns.append(values)
+    table = pd.DataFrame(dict(enumerate(columns))).rename(columns=str)
+    return [table[:n], table[n:]]
