@@ -12,7 +12,7 @@ from irolib.risk import cvar_weights
 from irolib.tabular._model.learning import domain_shares
 from irolib.tabular._report.operator import embedding
 from irolib.tabular._report.refitting import Parts
-from irolib.tabular._report.verdict import WORTHWHILE, Wording
+from irolib.tabular._report.verdict import WORTHWHILE, Evidence, Wording, gather_news
 from irolib.viz.frames import NO_MATHS
 
 FOLDER = Path(__file__).parent
@@ -20,17 +20,9 @@ SLIDER = (FOLDER / "stops.js").read_text("utf-8").split("export ")[1]
 MOST_BARS = 50
 
 
-def render(
-    by_domain: pd.DataFrame,
-    accuracy: pd.DataFrame | None,
-    price: pd.DataFrame,
-    held_out: pd.DataFrame,
-    sizes: pd.Series,
-    say: Wording,
-    parts: Parts | None,
-    **words: Any,
-) -> str:
-    """Fill the template from a report's tables. `words` reach it as they are."""
+def render(report: Evidence, parts: Parts | None, whole_page: bool) -> str:
+    """Fill the template. With a model's `parts`, the page predicts too."""
+    say, price = report._say, report.price
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER),
         autoescape=True,
@@ -39,54 +31,40 @@ def render(
         lstrip_blocks=True,
     )
     with viz.style():
-        figures = {"price": _price(price, say)}
-        if not held_out.empty:
-            figures["gain"] = _gain(held_out, say)
+        price_figure = _price(price, say)
+        gain_figure = None if report.held_out.empty else _gain(report.held_out, say)
     return environment.get_template("report.html").render(
-        n_rows=sizes.sum(),
-        say=say,
-        stops=_stops(by_domain.to_numpy(), accuracy, price, sizes, say),
-        figures=figures,
+        report=report,
+        whole_page=whole_page,
+        news=gather_news(report),
+        stops=_stops(report),
+        figures={"price": price_figure, "gain": gain_figure},
         slider=SLIDER,
         operator=parts and embedding.page_data(parts, price.index.tolist(), say),
         script=embedding.script,
         worthwhile=WORTHWHILE,
         colour=viz.colour,
         no_maths=NO_MATHS,
-        **words,
     )
 
 
-def _stops(
-    risks: np.ndarray,
-    accuracy: pd.DataFrame | None,
-    price: pd.DataFrame,
-    sizes: pd.Series,
-    say: Wording,
-) -> list[dict[str, Any]]:
+def _stops(report: Evidence) -> list[dict[str, Any]]:
     """Gather what the page shows at each stop of the slider."""
+    say, sizes, risks = report._say, report.sizes, report.by_domain.to_numpy()
     shares = domain_shares(sizes.to_numpy(), "size" if say.by_size else "equal")
     # Of very many domains, those that are ever worst; in one order for all levels.
     shown = pd.unique(np.argsort(-risks, axis=0).ravel())[:MOST_BARS]
     shown = shown[np.argsort(-risks[shown, 0], kind="stable")]
     widths = 100 * say.error(risks) / (say.error(risks.max()) or 1)
     stops = []
-    for i, (lam, row) in enumerate(price.iterrows()):
-        counts = cvar_weights(risks[:, i], lam, shares) > 1e-9
-        bars = [
-            {
-                "name": sizes.index[j],
-                "risk": risks[j, i],
-                "width": widths[j, i],
-                "start": widths[j, 0],
-                "counts": bool(counts[j]),
-            }
-            for j in shown
-        ]
-        stop = {"lam": lam, "bars": bars, **row}
+    for i, (lam, row) in enumerate(report.price.iterrows()):
+        counts = cvar_weights(risks[:, i], lam, shares).numpy() > 1e-9
+        bars = {"name": sizes.index, "risk": risks[:, i], "counts": counts}
+        bars |= {"width": widths[:, i], "start": widths[:, 0]}
+        stop = {"lam": lam, "bars": pd.DataFrame(bars).iloc[shown], **row}
         stop["better"] = int((risks[:, i] < risks[:, 0]).sum())
-        if accuracy is not None:
-            stop["accuracy"] = accuracy.iloc[:, i] @ shares, accuracy.iloc[:, i].min()
+        if report.accuracy is not None:
+            stop["accuracy"] = report.accuracy[lam] @ shares, report.accuracy[lam].min()
         stops.append(stop)
     return stops
 

@@ -1,7 +1,6 @@
 """The evidence that an operator needs in order to choose λ."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,18 @@ from irolib.tabular._model.scores import check_classes
 from irolib.tabular._report.bootstrap import curves
 from irolib.tabular._report.refitting import check_refittable, take_apart
 from irolib.tabular._report.resampling import RefitError, Study
-from irolib.tabular._report.verdict import Finding, News, Wording, decide, gather_news
+from irolib.tabular._report.verdict import (
+    Evidence,
+    Finding,
+    Wording,
+    decide,
+    gather_news,
+)
 
 MOST_LEVELS = 21
 
 
-@dataclass(repr=False)
-class Report:
+class Report(Evidence):
     """What :func:`operator_report` found. A notebook displays it with its slider.
 
     Risks are mean squared errors or log losses, on rows that the model had not seen.
@@ -67,26 +71,13 @@ class Report:
         The estimator's notes on the table.
     """
 
-    by_domain: pd.DataFrame
-    accuracy: pd.DataFrame | None
-    price: pd.DataFrame
-    held_out: pd.DataFrame
-    sizes: pd.Series
-    notes: list[str]
-    _target: str
-    _say: Wording
-    comparison: pd.DataFrame | None = None  # a report pickled by version 0.1 has none
-    _obstacle: str = "There are only two, so none can be left out of training."
-    _checksum: str | None = None
-    by_new_domain: pd.DataFrame | None = None
-
     @property
     def finding(self) -> Finding:
         return decide(self.price, self._say)[0]
 
     @property
     def verdict(self) -> str:
-        return "\n".join(f"{news.headline}\n{news.words}" for news in self._news())
+        return "\n".join(f"{n.headline}\n{n.words}" for n in gather_news(self))
 
     def to_html(self, *, model: Any = None) -> str:
         """Give a whole web page, which needs no Python and no network.
@@ -109,7 +100,7 @@ class Report:
         write_atomically(path, self._render(whole_page=True, model=model).encode())
 
     def __repr__(self) -> str:
-        return f"Report({self._news()[0].headline})"
+        return f"Report({gather_news(self)[0].headline})"
 
     def _repr_html_(self) -> str:
         return self._render(whole_page=False)
@@ -123,22 +114,7 @@ class Report:
                 "model is not the one that this report measured, so the page's errors "
                 "would not be its own. Call operator_report on it first"
             )
-        tables = self.by_domain, self.accuracy, self.price, self.held_out, self.sizes
-        return render(
-            *tables,
-            self._say,
-            parts,
-            target=self._target,
-            finding=self.finding,
-            news=self._news(),
-            comparison=self.comparison,
-            notes=self.notes,
-            whole_page=whole_page,
-        )
-
-    def _news(self) -> list[News]:
-        tables = self.price, self.held_out, self.comparison, self.by_new_domain
-        return gather_news(*tables, self._obstacle, self._say)
+        return render(self, parts, whole_page)
 
 
 def operator_report(

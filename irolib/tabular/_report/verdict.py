@@ -97,6 +97,24 @@ class Wording:
         return f"the worst {self.noun} that hold {100 * (1 - lam):.3g}% of the rows"
 
 
+@dataclass(repr=False)
+class Evidence:
+    """All that the verdict and the page are made from. `Report` describes it."""
+
+    by_domain: pd.DataFrame
+    accuracy: pd.DataFrame | None
+    price: pd.DataFrame
+    held_out: pd.DataFrame
+    sizes: pd.Series
+    notes: list[str]
+    _target: str
+    _say: Wording
+    comparison: pd.DataFrame | None = None  # a report pickled by version 0.1 has none
+    _obstacle: str = "There are only two, so none can be left out of training."
+    _checksum: str | None = None
+    by_new_domain: pd.DataFrame | None = None
+
+
 def decide(price: pd.DataFrame, say: Wording) -> tuple[Finding, float]:
     """Give the finding, and the level that shows it best."""
     fall = pd.Series(
@@ -110,25 +128,19 @@ def decide(price: pd.DataFrame, say: Wording) -> tuple[Finding, float]:
     return "no difference", 1.0
 
 
-def gather_news(
-    price: pd.DataFrame,
-    held_out: pd.DataFrame,
-    comparison: pd.DataFrame | None,
-    by_new_domain: pd.DataFrame | None,
-    obstacle: str,
-    say: Wording,
-) -> list[News]:
+def gather_news(report: Evidence) -> list[News]:
     """Give every point of the verdict, the worst news first."""
+    say, comparison = report._say, report.comparison
     useless, beaten = ({}, {}) if comparison is None else _rivals(comparison, say)
-    if held_out.empty:
-        new = News(f"Nothing can be said of new {say.noun}.", obstacle)
+    if report.held_out.empty:
+        new = News(f"Nothing can be said of new {say.noun}.", report._obstacle)
     else:
-        new = new_domains_verdict(held_out, say)
-    about_lam = {"known": known_domains_verdict(price, say), "new": new}
+        new = new_domains_verdict(report.held_out, say)
+    about_lam = {"known": known_domains_verdict(report.price, say), "new": new}
     # Caution gets no praise where the model is of no use to begin with.
     kept = [news for at, news in about_lam.items() if news.bad or at not in useless]
-    if by_new_domain is not None:
-        kept.append(rank_verdict(by_new_domain, say))
+    if report.by_new_domain is not None:
+        kept.append(rank_verdict(report.by_new_domain, say))
     return sorted([*useless.values(), *beaten.values(), *kept], key=lambda n: not n.bad)
 
 
