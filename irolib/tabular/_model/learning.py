@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from irolib.evaluation import risk_profile
 from irolib.levels import level_grid
 from irolib.losses import Loss, cross_entropy, squared
 from irolib.mapping import flatten_single_output
-from irolib.models import FiLMMLP, HyperLinear
+from irolib.models import FiLMMLP, HyperLinear, times
 from irolib.objectives import Forward
 from irolib.risk import cvar, tail_weights
 from irolib.scalarisation import MinNorm, PointMass
@@ -34,6 +34,7 @@ KNOTS = 21  # training has one level at each
 FINE_KNOTS = 61  # where solving is cheap
 CHEAP, DEAR = 2e6, 3e8  # multiplications for one step of the solver at one level
 LINEAR_STEPS, NETWORK_STEPS = 200, 500
+PATIENCE = 100  # steps that a network may go without improving
 SEARCH_EVERY = 20  # steps between searches for Q
 ANCHOR_EVERY = 35  # steps between passes over all the rows of a large table
 BATCH_ROWS = 8_192  # a table with more is trained on batches of about this many rows
@@ -43,14 +44,8 @@ LEAST_BATCH = 16  # rows from each domain
 class TableModel(nn.Module):
     """A fixed linear model, plus `unit` times a correction that depends on λ.
 
-    Parameters
-    ----------
-    n_features, n_outputs : int
-    span : int
-        The model is the same for every λ from 1 - 1/span on.
-    hidden : sequence of int
-        The widths of the correction's hidden layers; none makes it linear.
-    knots, seed : int
+    The correction is a network with layers of the widths in `hidden`, or else linear.
+    It is the same for every λ from 1 - 1/span on.
     """
 
     weight: Tensor
@@ -84,6 +79,9 @@ class TableModel(nn.Module):
         self.double()
 
     def forward(self, x: Tensor, lam: Tensor | float) -> Tensor:
+        if self.training and not self.hidden:  # one product for all levels is faster
+            lines = self.coefficients(lam)
+            return times(x, lines[:, :-1].contiguous()) + lines[:, -1]
         return x @ self.weight.T + self.bias + self.unit * self.correction(x, lam)
 
     def arrays(self) -> dict[str, Tensor]:
@@ -96,63 +94,13 @@ class TableModel(nn.Module):
         fixed = torch.column_stack([self.weight, self.bias])
         return fixed + self.unit * self.correction.coefficients(lam)
 
-
-class Anchor:
-    """Take the luck out of a batch's risks, or CVaR would chase unlucky domains.
-
-    It keeps a recent copy of the model, whose risks on all the rows are known. What a
-    batch adds to the copy's risks is luck, and nearly the same for the model itself.
-    """
-
-    def __init__(self, model: nn.Module, data: Domains, loss: Loss) -> None:
-        self.data, self.loss = data, loss
-        self.levels = level_grid(data.n_domains, KNOTS)
-        self.move(0, model)
-
-    def move(self, step: int, model: nn.Module) -> None:
-        """Now and then, take a new copy."""
-        if step % ANCHOR_EVERY == 0:
-            self.model = deepcopy(model).requires_grad_(False)
-            self.risks = risk_profile(model, self.data, self.levels, loss=self.loss)
-
-    def luck(self, batch: Domains, lam: Tensor) -> Tensor:
-        """Give how much harder than the whole each domain's batch is."""
-        outputs = flatten_single_output(self.model(batch.X, lam))
-        on_all_rows = (self.levels == lam).to(self.risks) @ self.risks
-        return batch.mean(self.loss(outputs, batch.y)) - on_all_rows
-
-
-@dataclass
-class TableObjective:
-    """CVaR with the domains' shares, in units of the uncorrected model's error.
-
-    `ridge` weighs the variance of the outputs. For a linear model of whitened
-    features, that is the squared length of its weights. `penalty`, if given, weighs
-    the square of each of its slopes.
-    """
-
-    shares: Tensor
-    unit: float
-    ridge: float
-    penalty: Tensor | None
-    anchor: Anchor | None
-
-    def __call__(self, forward: Forward) -> Tensor:
-        risks = forward.risks
-        if self.anchor:
-            risks = risks - self.anchor.luck(forward.data, forward.lam)
-        # Training spaces its levels for d equal domains; stretch them over the span.
-        d = len(self.shares)
-        power = math.log(1 / self.shares.min()) / math.log(d) if d > 1 else 1
-        weights = tail_weights(risks, 1 - (1 - forward.lam) ** power, self.shares)
-        value = (weights * risks).sum(dim=-1)
-        if self.ridge:
-            spread = forward.outputs - forward.outputs.mean(dim=0)
-            value = value + self.ridge * spread.square().sum() / len(spread)
-        if self.penalty is not None:
-            slopes = cast(TableModel, forward.model).coefficients(forward.lam)[:, :-1]
-            value = value + (self.penalty * slopes.square()).sum()
-        return value / self.unit**2
+    def set_lines(self, lines: Tensor) -> None:
+        """Take a stack of `coefficients`: at λ = 0 alone, or at every knot."""
+        self.weight.copy_(lines[0, :, :-1])
+        self.bias.copy_(lines[0, :, -1])
+        if len(lines) > 1 and self.unit > 0:
+            offsets = (lines - lines[0]).movedim(0, -1) / self.unit
+            self.get_parameter("correction.curve.offsets").data.copy_(offsets)
 
 
 def domain_shares(sizes: np.ndarray, domain_weights: str) -> np.ndarray:
@@ -163,6 +111,12 @@ def domain_shares(sizes: np.ndarray, domain_weights: str) -> np.ndarray:
         )
     weights = sizes if domain_weights == "size" else np.ones(len(sizes))
     return weights / weights.sum()
+
+
+def row_weights(index: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Spread each domain's share over its rows, so that the weights average 1."""
+    weights = shares[index] / np.bincount(index)[index]
+    return weights / weights.mean()
 
 
 def span_of(shares: np.ndarray) -> int:
@@ -185,125 +139,135 @@ def train(
 
     The rows are in standard units, and are whitened in place by `stretch`.
     """
-    d, loss = data.n_domains, cross_entropy if classes else squared
-    knots = KNOTS if d > 1 else 1
-    n, p = data.X.shape
+    (n, p), d = data.X.shape, data.n_domains
     cost = p**2 * (n if n < d * p else d + 2 * p)  # from rows, or domains' summaries
-    if not classes and not hidden and cost < DEAR:
-        return _solve(
-            data,
-            shares,
-            stretch,
-            alpha,
-            FINE_KNOTS if d > 1 and cost < CHEAP else knots,
-        )
-    sizes = p, classes if classes > 2 else 1
-    model = TableModel(*sizes, d, hidden, knots, seed)
+    solved = not classes and not hidden and cost < DEAR
+    knots = 1 if d == 1 else FINE_KNOTS if solved and cost < CHEAP else KNOTS
+    span = span_of(shares)
+    model = TableModel(p, classes if classes > 2 else 1, span, hidden, knots, seed)
+
     if classes:
-        _start_classifier(model, data, shares, stretch, alpha)
+        lines, penalty = _logistic(data, shares, alpha)
     else:
-        start = _solve(data, shares, stretch, alpha, 1)
-        model.weight, model.bias, model.unit = start.weight, start.bias, start.unit
-    data.X *= torch.from_numpy(stretch)
-    if (d > 1 or hidden) and model.unit > 0:  # or else the start is the answer
-        weight = alpha / (2 * n if classes else n)  # as scikit-learn counts it
-        penalty = None if hidden else torch.tensor(weight * stretch**2)
-        steps = steps or (NETWORK_STEPS if hidden else LINEAR_STEPS)
-        _fit_correction(model, data, torch.tensor(shares), loss, penalty, steps, seed)
-    # The same knots, now placed at the levels that the objective stretched them to.
-    final = TableModel(*sizes, span_of(shares), hidden, knots)
-    final.load_state_dict(model.arrays())
-    return final.requires_grad_(False).eval()
+        levels = level_grid(span, max(2, knots))[: knots if solved else 1].numpy()
+        small, penalty = compress(data), np.full(p, alpha / n)
+        best, risks = solve_linear(small, levels, alpha=alpha / n, shares=shares)
+        lines, error = best[:, None], math.sqrt(max(0, risks[0] @ shares))
+        exact = error <= 1e-12 * data.y.abs().max()  # all that is left is rounding
+        model.unit.fill_(0 if exact else error)
+    model.set_lines(torch.tensor(lines / np.append(stretch, 1)))
 
-
-def _solve(
-    data: Domains, shares: np.ndarray, stretch: np.ndarray, alpha: float, knots: int
-) -> TableModel:
-    """Find the best linear regressor at each knot."""
-    model = TableModel(len(stretch), 1, span_of(shares), (), knots)
-    levels = level_grid(model.span, max(2, knots))[:knots].numpy()
-    best, risks = solve_linear(
-        compress(data), levels, alpha=alpha / len(data), shares=shares
-    )
-    best[:, :-1] /= stretch
-    error = math.sqrt(max(0, risks[0] @ shares))
-    exact = error <= 1e-12 * data.y.abs().max()  # all that is left is rounding
-    state = {
-        "weight": best[:1, :-1],
-        "bias": best[:1, -1],
-        "unit": 0.0 if exact else error,
-        "correction.curve.shared": 0 * best[:1],
-        "correction.curve.offsets": (best - best[0]).T[None] / (error or 1),
-    }
-    model.load_state_dict({k: torch.tensor(np.array(v)) for k, v in state.items()})
+    if not solved and (d > 1 or hidden) and model.unit > 0:  # or else we are done
+        data.X *= torch.from_numpy(stretch)
+        loss: Loss = cross_entropy if classes else squared
+        on_slopes = torch.tensor(penalty * stretch**2)
+        _correct(model, data, torch.tensor(shares), loss, on_slopes, steps, seed)
     return model.requires_grad_(False).eval()
 
 
-def _start_classifier(
-    model: TableModel,
-    data: Domains,
-    shares: np.ndarray,
-    stretch: np.ndarray,
-    alpha: float,
-) -> None:
-    """Fit the logistic model that is best at λ = 0."""
-    X = data.X.numpy()
-    weights = (len(data) * shares / data.sizes.numpy())[data.index.numpy()]
-    # On features scaled like this, C=1 is both of TableObjective's penalties.
-    scale = (alpha + np.einsum("ij,ij->j", X, X) / len(X)).clip(min=1e-12) ** -0.5
-    linear = LogisticRegression(max_iter=1000, tol=1e-6)
+def _logistic(
+    data: Domains, shares: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the best coefficients at λ = 0, and the penalty on each slope's square."""
+    X, n, weights = data.X.numpy(), len(data), row_weights(data.index.numpy(), shares)
+    # With no alpha, separable classes need a penalty on the variance of the log odds.
+    variances = np.einsum("ij,ij->j", X, X) / n + 1e-12
+    ridge = np.full_like(variances, alpha) if alpha else variances
+    scale = np.sqrt(ridge.max() / ridge)  # so that one C gives each slope its ridge
+    linear = LogisticRegression(C=1 / ridge.max(), max_iter=1000, tol=1e-6)
     linear.fit(X * scale, data.y.numpy(), sample_weight=weights)
-    model.weight.copy_(torch.tensor(linear.coef_ * scale / stretch))
-    model.bias.copy_(torch.tensor(linear.intercept_))
+    lines = np.column_stack([linear.coef_ * scale, linear.intercept_])
+    return lines[None], ridge / (2 * n)  # as scikit-learn counts it
 
 
-def _fit_correction(
+def _correct(
     model: TableModel,
     data: Domains,
     shares: Tensor,
     loss: Loss,
-    penalty: Tensor | None,
-    steps: int,
+    penalty: Tensor,
+    steps: int | None,
     seed: int,
 ) -> None:
-    d = data.n_domains
-    ridge = 0 if loss is squared else 0.5 / len(data)  # as LogisticRegression's C=1
-    batch: int | None = max(LEAST_BATCH, BATCH_ROWS // d)
-    options: dict[str, Any] = {}
-    if model.hidden:
-        data, options = _stop_early(data, shares, loss, seed)
-    if len(data) <= max(BATCH_ROWS, LEAST_BATCH * d):
-        batch = None
-    anchor = Anchor(model, data, loss) if batch and d > 1 else None
+    """Train the correction by IRO's loop."""
+    d, held = data.n_domains, None
+    if model.hidden:  # stop it before it learns noise
+        data, held = _hold_out(data, seed)
+    size = max(LEAST_BATCH, BATCH_ROWS // d)
+    batched = len(data) > max(BATCH_ROWS, LEAST_BATCH * d)
+    anchor = Anchor(model, data, loss) if batched and d > 1 else None
+
+    def objective(forward: Forward) -> Tensor:
+        risks = forward.risks - anchor.luck(forward) if anchor else forward.risks
+        value = (tail_weights(risks, forward.lam, shares) * risks).sum(dim=-1)
+        if not model.hidden:
+            slopes = model.coefficients(forward.lam)[:, :-1]
+            value = value + (penalty * slopes**2).sum()
+        return value / model.unit**2
+
+    def score(model: Any, held: Domains) -> float:
+        levels = level_grid(model.span, 6)
+        risks = risk_profile(model, held, levels, loss=loss)
+        return cvar(risks, levels, shares).mean().item()
+
+    start = deepcopy(model)
     fit(
         model,
         data,
-        MinNorm(n_levels=KNOTS, every=SEARCH_EVERY) if d > 1 else PointMass(0),
-        steps=steps,
+        OnKnots(every=SEARCH_EVERY, span=model.span) if d > 1 else PointMass(0),
+        steps=steps or (NETWORK_STEPS if model.hidden else LINEAR_STEPS),
         loss=loss,
-        objective=TableObjective(shares, model.unit.item(), ridge, penalty, anchor),
+        objective=objective,
         callback=anchor.move if anchor else None,
-        batch_size=batch,
+        batch_size=size if batched else None,
+        validation=held,
+        score=score if held else None,
+        patience=PATIENCE if held else None,
         seed=seed,
-        **options,
     )
+    if held and score(start, held) < score(model, held):  # `fit` never scores the start
+        model.load_state_dict(start.state_dict())
 
 
-def _stop_early(
-    data: Domains, shares: Tensor, loss: Loss, seed: int
-) -> tuple[Domains, dict[str, Any]]:
-    """Hold out a fifth of each domain, to stop a network before it learns noise."""
-    # A domain's only row serves on both sides.
+def _hold_out(data: Domains, seed: int) -> tuple[Domains, Domains]:
+    """Split off a fifth of each domain. A domain's only row serves on both sides."""
     lone = (data.sizes == 1)[data.index].nonzero().flatten()
     rows = torch.cat([torch.arange(len(data)), lone])
     data, held = Domains(data.X[rows], data.y[rows], data.index[rows]).split(0.2, seed)
     most = max(LEAST_BATCH, 4 * BATCH_ROWS // data.n_domains)
-    held = held.sample(most, torch.Generator().manual_seed(seed))
-    levels = level_grid(data.n_domains, 6)
-    stretched = level_grid(span_of(shares.numpy()), 6)
+    return data, held.sample(most, torch.Generator().manual_seed(seed))
 
-    def score(model: nn.Module, held: Domains) -> float:
-        risks = risk_profile(model, held, levels, loss=loss)
-        return cvar(risks, stretched, shares).mean().item()
 
-    return data, {"validation": held, "score": score, "patience": 100}
+@dataclass
+class OnKnots(MinNorm):
+    """IRO's Q on the model's knots, which for unequal shares lie nearer to λ = 1."""
+
+    span: int = 1
+
+    def _levels_to_cover(self, n_domains: int) -> Tensor:
+        return level_grid(self.span, KNOTS)
+
+
+class Anchor:
+    """Take the luck out of a batch's risks, or CVaR would chase unlucky domains.
+
+    It keeps a recent copy of the model, whose risks on all the rows are known. What a
+    batch adds to the copy's risks is luck, and nearly the same for the model itself.
+    """
+
+    def __init__(self, model: TableModel, data: Domains, loss: Loss) -> None:
+        self.data, self.loss, self.levels = data, loss, level_grid(model.span, KNOTS)
+        self.move(0, model)
+
+    def move(self, step: int, model: nn.Module) -> None:
+        """Now and then, take a new copy."""
+        if step % ANCHOR_EVERY == 0:
+            self.model = deepcopy(model).requires_grad_(False)
+            self.risks = risk_profile(model, self.data, self.levels, loss=self.loss)
+
+    def luck(self, forward: Forward) -> Tensor:
+        """Give how much harder than the whole each domain's batch is."""
+        batch, lam = forward.data, forward.lam
+        outputs = flatten_single_output(self.model(batch.X, lam))
+        on_all_rows = (self.levels == lam).to(self.risks) @ self.risks
+        return batch.mean(self.loss(outputs, batch.y)) - on_all_rows

@@ -1,7 +1,9 @@
-"""Choose `alpha` by ridge regression at λ = 0, where every fit has a closed form."""
+"""Choose `alpha` at λ = 0, mostly by ridge regression, which has a closed form."""
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeCV
+
+from irolib.tabular._model.learning import row_weights
 
 ALPHAS = np.logspace(-4, 6, 31)
 MOST_ROWS = 20_000  # the best alpha is noise over signal, which a sample shows too
@@ -16,7 +18,7 @@ def choose_alpha(
     """Take the best alpha for new rows; raise it while new domains clearly gain."""
     # Adding a constant to y changes no error, and centring it keeps the digits.
     targets = np.eye(classes)[y] if classes else (y - y.mean())[:, None]
-    weights = (len(X) * shares / np.bincount(index))[index]
+    weights = row_weights(index, shares)
     rows = np.random.default_rng(0).permutation(len(X))[:MOST_ROWS]
     if len(X) < 3 or not X.any():
         return 1.0
@@ -31,8 +33,35 @@ def choose_alpha(
         mean = excess @ shares
         error = np.sqrt((excess - mean[:, None]) ** 2 @ shares**2)
         alpha = alphas[np.argmax(mean <= error.clip(SLIGHT * min(risks @ shares)))]
+    if not classes:
+        return float(alpha)
     # Near its optimum, log loss is least squares with the classes' variance for weight.
-    return float(alpha * (-ridge.best_score_ if classes else 1))
+    alpha = 1 + float(alpha * -ridge.best_score_)  # 1 guards an exact, wide fit
+    groups = index[rows] if len(shares) >= LEAST_DOMAINS else np.arange(len(rows))
+    return _lower_for_classes(X[rows], y[rows], weights[rows], groups % 4, alpha)
+
+
+def _lower_for_classes(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, fold: np.ndarray, alpha: float
+) -> float:
+    """Lower alpha while held-out rows gain. Least squares overlooks a clean split."""
+    fold[np.unique(y, return_index=True)[1]] = -1  # every fit must meet every class
+
+    def losses(alpha: float) -> np.ndarray:
+        chance, model = np.ones(len(y)), LogisticRegression(C=1 / alpha, max_iter=1000)
+        for held in (fold == k for k in np.unique(fold[fold >= 0])):
+            model.fit(X[~held], y[~held], sample_weight=weights[~held])
+            chance[held] = model.predict_proba(X[held])[y[held, None] == model.classes_]
+        return -weights * np.log(chance + 1e-12)
+
+    now = losses(alpha)
+    while alpha / 4 > ALPHAS[0]:
+        gain = now - losses(alpha / 4)
+        error = gain.std() / len(gain) ** 0.5
+        if gain.mean() <= max(2 * error, SLIGHT * now.mean()):
+            break
+        alpha, now = alpha / 4, now - gain
+    return alpha
 
 
 def _risks_in_new_domains(
