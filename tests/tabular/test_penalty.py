@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from irolib.tabular import IROClassifier, IRORegressor
+from irolib.tabular import IROClassifier, IRORegressor, domain_scores
 from irolib.tabular._model import learning
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -86,6 +86,51 @@ def test_the_classifier_does_not_learn_a_wide_table_by_heart():
     )
     for lam in (0, 1):
         assert log_loss(y[new], model.predict_proba(X[new], lam=lam)) < 1.1 * best
+
+
+@pytest.mark.parametrize(("classes", "sites"), [(2, 4), (2, 10), (3, 4)])
+def test_nearly_separable_classes_get_bold_probabilities(classes, sites):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 5))
+    y = (15 * X[:, :classes] + rng.gumbel(size=(6000, classes))).argmax(axis=1)
+    site = np.arange(600) % sites
+    model = IROClassifier().fit(X[:600], y[:600], domains=site)
+    rivals = (LogisticRegression(C=C).fit(X[:600], y[:600]) for C in (1, 10, 100, 1000))
+    best = min(log_loss(y[600:], rival.predict_proba(X[600:])) for rival in rivals)
+    assert log_loss(y[600:], model.predict_proba(X[600:])) < 1.15 * best
+
+
+def test_very_unequal_domains_get_the_best_alpha_and_a_note():
+    rng, sizes = np.random.default_rng(0), np.geomspace(2, 500, 12).round().astype(int)
+    site, slopes = np.repeat(np.arange(12), sizes), rng.normal(0, 0.5, 30)
+    X = rng.normal(size=(len(site), 30))
+    y = X @ slopes + rng.normal(size=len(X))
+
+    def fitted(**options):
+        model = IRORegressor(**options).fit(X, y, domains=site)
+        miss = model.coefficients(0) - np.append(0, slopes)
+        return 1 + miss @ miss, " ".join(model.notes_)  # the risk in a new domain
+
+    risk, notes = fitted()
+    assert risk < 1.05 * min(fitted(alpha=alpha)[0] for alpha in np.logspace(0, 3, 7))
+    assert f"worth about {144 / (1 / sizes).sum():.0f}, for 30 inputs" in notes
+    risk, notes = fitted(domain_weights="size")
+    assert risk < 1.05 and "worth about" not in notes
+
+
+@pytest.mark.parametrize("kind", [IRORegressor, IROClassifier])
+def test_a_network_that_learns_only_noise_goes_back_to_its_linear_start(kind):
+    X, y, site = table(150, 20, 0)
+    old, y = site < 6, y if kind is IRORegressor else y > 0
+    network, line = (
+        kind(hidden, steps=50).fit(X[old], y[old], domains=site[old])
+        for hidden in ((32, 32), ())
+    )
+    ours, theirs = (
+        domain_scores(model, X[~old], y[~old], domains=site[~old])["risk"].mean()
+        for model in (network, line)
+    )
+    assert ours < 1.02 * theirs
 
 
 def test_what_merely_tells_the_domains_apart_is_shrunk():

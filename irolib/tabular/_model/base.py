@@ -90,7 +90,7 @@ class TableEstimator(BaseEstimator):
         missing = count_missing(frame, features, index, sizes.index)
         notes = [  # the most important first
             *target_notes(frame, target, encoded if classes is None else None),
-            *domain_notes(sizes),
+            *domain_notes(sizes, shares, features.width),
             *column_notes(frame, features, index),
             *gap_notes(sizes, missing),
         ]

@@ -115,6 +115,11 @@ class Features:
         """The columns that were not ignored."""
         return list(dict.fromkeys(self.sources[self.gain > 0]))
 
+    @property
+    def width(self) -> int:
+        """The number of inputs that were not ignored."""
+        return int(np.count_nonzero(self.gain))
+
     def in_given_units(self, coefficients: np.ndarray) -> pd.DataFrame:
         """Turn rows of slopes, then an intercept, into the table's names and units."""
         slopes = coefficients[:, :-1] @ self.whitening.T * self.gain

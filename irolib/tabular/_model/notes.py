@@ -26,18 +26,28 @@ def count_missing(
     return pd.DataFrame(counts, index=names, columns=list(counts), dtype="int64")
 
 
-def domain_notes(sizes: pd.Series) -> Iterator[str]:
-    """Speak of too few domains, and of tiny ones."""
+def domain_notes(sizes: pd.Series, shares: np.ndarray, width: int) -> Iterator[str]:
+    """Speak of too few domains, of tiny ones, and of very unequal ones."""
+    parts = []
     if len(sizes) == 1:
-        yield (
+        parts.append(
             "All rows are in one domain, so λ changes nothing. Pass domains= to fit, "
             "with the site or group of each row."
         )
     elif len(tiny := sizes.index[sizes < TINY_DOMAIN]):
-        yield (
+        parts.append(
             f"These domains have fewer than {TINY_DOMAIN} rows: {listed(tiny)}. Their "
             "risks are mostly noise, which a high λ will chase."
         )
+    worth = 1 / (shares**2 / sizes).sum()  # as many rows of equal weight
+    if worth < min(sizes.sum() / 2, ROWS_PER_INPUT * width):
+        parts.append(
+            f"Small domains count as much as large ones, so the {sizes.sum():,} rows "
+            f"are worth about {worth:,.0f}, for {width} inputs. If the domains are "
+            "alike, domain_weights='size' will predict better."
+        )
+    if parts:
+        yield " ".join(parts)
 
 
 def gap_notes(sizes: pd.Series, missing: pd.DataFrame) -> Iterator[str]:
@@ -92,9 +102,9 @@ def column_notes(
                 f"Column '{name}' names the domain, so what the model learns from it "
                 "cannot carry over to a new domain. Consider dropping it from X."
             )
-    if len(frame) < ROWS_PER_INPUT * (width := np.count_nonzero(features.gain)):
+    if len(frame) < ROWS_PER_INPUT * features.width:
         yield (
-            f"There are only {len(frame)} rows for {width} inputs, so their "
+            f"There are only {len(frame)} rows for {features.width} inputs, so their "
             "weights are uncertain. Consider fewer columns or categories."
         )
     if ignored := [name for name in frame if name not in used]:
