@@ -109,7 +109,8 @@ def assert_close(texts, values):
     ids=str,
 )
 def test_the_page_predicts_as_python_does(show, model, classes):
-    y = pd.qcut(Y, classes, list("abc")[:classes]).astype(str) if classes else Y
+    y = (Y - Y.median()).abs() if model.hidden else Y  # a network must beat a line
+    y = pd.qcut(y, classes, list("abc")[:classes]).astype(str) if classes else y
     page = show(page_of(model, y=y), **CLIPBOARD)
     new = table(40, 1).drop(columns="ignored").astype({"urgent": object}).iloc[:, ::-1]
     new = new.mask(np.random.default_rng(2).random(new.shape) < 0.2)

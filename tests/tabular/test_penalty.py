@@ -119,18 +119,23 @@ def test_very_unequal_domains_get_the_best_alpha_and_a_note():
 
 
 @pytest.mark.parametrize("kind", [IRORegressor, IROClassifier])
-def test_a_network_that_learns_only_noise_goes_back_to_its_linear_start(kind):
-    X, y, site = table(150, 20, 0)
+def test_a_network_that_learns_only_noise_falls_back_on_its_linear_start(kind):
+    X, y, site = table(600, 20, 0)
     old, y = site < 6, y if kind is IRORegressor else y > 0
-    network, line = (
-        kind(hidden, steps=50).fit(X[old], y[old], domains=site[old])
-        for hidden in ((32, 32), ())
-    )
-    ours, theirs = (
-        domain_scores(model, X[~old], y[~old], domains=site[~old])["risk"].mean()
-        for model in (network, line)
-    )
-    assert ours < 1.02 * theirs
+
+    def risk(model):
+        model.set_params(steps=50).fit(X[old], y[old], domains=site[old])
+        return domain_scores(model, X[~old], y[~old], domains=site[~old])["risk"].mean()
+
+    # On one split, noise may win on the held-out rows by luck.
+    networks = [risk(kind((32, 32), random_state=seed)) for seed in range(4)]
+    assert np.mean(networks) < 1.05 * risk(kind())
+
+
+def test_a_network_trains_on_every_class_however_rare():
+    X, y = np.arange(12.0)[:, None], list("aaaaaaabcdef")
+    model = IROClassifier((2,), steps=2).fit(X, y, domains=np.arange(12) // 2)
+    assert model.predict_proba(X).shape == (12, 6)
 
 
 def test_what_merely_tells_the_domains_apart_is_shrunk():

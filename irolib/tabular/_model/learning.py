@@ -139,6 +139,8 @@ def train(
 
     The rows are in standard units, and are whitened in place by `stretch`.
     """
+    # A network is stopped before it learns noise, by rows that its start has not seen.
+    data, held = _hold_out(data, classes, seed) if hidden else (data, None)
     (n, p), d = data.X.shape, data.n_domains
     cost = p**2 * (n if n < d * p else d + 2 * p)  # from rows, or domains' summaries
     solved = not classes and not hidden and cost < DEAR
@@ -158,10 +160,11 @@ def train(
     model.set_lines(torch.tensor(lines / np.append(stretch, 1)))
 
     if not solved and (d > 1 or hidden) and model.unit > 0:  # or else we are done
-        data.X *= torch.from_numpy(stretch)
+        for part in (data, held) if held else (data,):
+            part.X *= torch.from_numpy(stretch)
         loss: Loss = cross_entropy if classes else squared
         on_slopes = torch.tensor(penalty * stretch**2)
-        _correct(model, data, torch.tensor(shares), loss, on_slopes, steps, seed)
+        _correct(model, data, held, torch.tensor(shares), loss, on_slopes, steps, seed)
     return model.requires_grad_(False).eval()
 
 
@@ -183,6 +186,7 @@ def _logistic(
 def _correct(
     model: TableModel,
     data: Domains,
+    held: Domains | None,
     shares: Tensor,
     loss: Loss,
     penalty: Tensor,
@@ -190,9 +194,7 @@ def _correct(
     seed: int,
 ) -> None:
     """Train the correction by IRO's loop."""
-    d, held = data.n_domains, None
-    if model.hidden:  # stop it before it learns noise
-        data, held = _hold_out(data, seed)
+    d = data.n_domains
     size = max(LEAST_BATCH, BATCH_ROWS // d)
     batched = len(data) > max(BATCH_ROWS, LEAST_BATCH * d)
     anchor = Anchor(model, data, loss) if batched and d > 1 else None
@@ -210,7 +212,6 @@ def _correct(
         risks = risk_profile(model, held, levels, loss=loss)
         return cvar(risks, levels, shares).mean().item()
 
-    start = deepcopy(model)
     fit(
         model,
         data,
@@ -225,17 +226,26 @@ def _correct(
         patience=PATIENCE if held else None,
         seed=seed,
     )
-    if held and score(start, held) < score(model, held):  # `fit` never scores the start
-        model.load_state_dict(start.state_dict())
+    if held:  # `fit` never scores the start, and less of the correction may be better
+        scores = {}
+        for unit in [model.unit * part for part in (1, 0.5, 0.25, 0)]:
+            model.unit = unit
+            scores[score(model, held)] = unit
+        model.unit = scores[min(scores)]
 
 
-def _hold_out(data: Domains, seed: int) -> tuple[Domains, Domains]:
-    """Split off a fifth of each domain. A domain's only row serves on both sides."""
-    lone = (data.sizes == 1)[data.index].nonzero().flatten()
-    rows = torch.cat([torch.arange(len(data)), lone])
-    data, held = Domains(data.X[rows], data.y[rows], data.index[rows]).split(0.2, seed)
+def _hold_out(data: Domains, classes: int, seed: int) -> tuple[Domains, Domains]:
+    """Split off a fifth of each domain, or less of a very large one."""
+    index, generator = data.index, torch.Generator().manual_seed(seed)
+    held = torch.zeros(len(data), dtype=torch.bool)
     most = max(LEAST_BATCH, 4 * BATCH_ROWS // data.n_domains)
-    return data, held.sample(most, torch.Generator().manual_seed(seed))
+    for rows in data.rows_by_domain():
+        held[rows[torch.randperm(len(rows), generator=generator)[::5][:most]]] = True
+    # Training needs a row of every domain and class, even if it serves on both sides.
+    kept = ~held | (data.sizes == 1)[index]
+    if classes:
+        kept[np.unique(data.y.numpy(), return_index=True)[1]] = True
+    return data._take(kept.nonzero()[:, 0]), data._take(held.nonzero()[:, 0])
 
 
 @dataclass
