@@ -287,7 +287,7 @@ def is_hooked(module: nn.Module) -> bool:
 
 def times(x: Tensor, weight: Tensor) -> Tensor:
     """``x @ weight.T``, ordered so that all levels' weights make one matrix product."""
-    return (weight @ x.T).T
+    return (weight.contiguous() @ x.T).T  # a slice would be multiplied level by level
 
 
 def _check_width(x: Tensor, n_features: int) -> None:

@@ -132,6 +132,16 @@ def test_a_network_that_learns_only_noise_falls_back_on_its_linear_start(kind):
     assert np.mean(networks) < 1.05 * risk(kind())
 
 
+def test_a_dropped_network_is_noted_exactly_when_lambda_does_nothing():
+    (X, y, site), dropped = table(600, 20, 0), []
+    for seed in range(4):
+        model = IRORegressor((32, 32), steps=50, random_state=seed)
+        relaxed, cautious = model.fit(X, y, domains=site).predict(X, lam=[0, 1])
+        dropped.append("λ changes nothing" in " ".join(model.notes_))
+        assert dropped[-1] == (relaxed == cautious).all()
+    assert any(dropped)
+
+
 def test_a_network_trains_on_every_class_however_rare():
     X, y = np.arange(12.0)[:, None], list("aaaaaaabcdef")
     model = IROClassifier((2,), steps=2).fit(X, y, domains=np.arange(12) // 2)

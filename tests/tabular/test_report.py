@@ -206,6 +206,37 @@ def test_the_rank_sentence_takes_the_third_worst_of_29():
     assert "1 in 10 to have an error above 26.0 at λ = 0, or above 13.0" in words
 
 
+def test_the_rank_sentence_is_about_right_though_it_comes_from_refits():
+    shares = []
+    for seed in range(16):
+        steepness = np.random.default_rng([1, seed]).exponential(size=19 + 300)
+        X, y, site = slopes(steepness, rows=20, seed=seed)
+        old = site < 19
+        model = IRORegressor(alpha=0).fit(X[old], y[old], domains=site[old])
+        report = operator_report(model, X[old], y[old], domains=site[old], folds=3)
+        limits = re.search(r"above (\S+) at λ = 0, or above (\S+) if", report.verdict)
+        errors = (model.predict(X[~old], lam=[0, 1]) - y[~old]).reshape(2, 300, 20)
+        errors = (errors**2).mean(axis=2).T ** 0.5
+        shares.append((errors > np.array(limits.groups(), float)).mean(axis=0))
+    # One report's share has a spread of 0.065, so this allows three standard errors.
+    np.testing.assert_allclose(np.mean(shares, axis=0), 0.1, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("d", "lam", "low", "high"),
+    [(12, 0.75, 0, 0.75), (40, 0.95, 0, 0.75), (40, 0.75, 0.8, 0.97)],
+)
+def test_intervals_are_drawn_only_where_they_mostly_cover(d, lam, low, high):
+    rng, covered = np.random.default_rng(0), []
+    truth = 1 - np.log(1 - lam)  # CVaR of the exponential distribution
+    for risks in rng.exponential(size=(200, d)):
+        given = {"iro": risks, "pooled": risks}
+        row = bootstrap.curves(given, pd.Index([lam]), np.ones(d) / d, rng).iloc[0]
+        covered.append(row["iro_low"] <= truth <= row["iro_high"])
+    assert low < np.mean(covered) < high
+    assert Wording(d, "sites", False, False, 1).has_interval(lam) == (low > 0)
+
+
 def test_what_cannot_be_reported_on(four):
     X, y, site = four
     with pytest.raises(ValueError, match="at least two"):

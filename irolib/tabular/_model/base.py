@@ -26,6 +26,7 @@ from irolib.tabular._model.inputs import (
 )
 from irolib.tabular._model.learning import TableModel, domain_shares, train
 from irolib.tabular._model.notes import (
+    IDLE_NETWORK,
     column_notes,
     count_missing,
     domain_notes,
@@ -111,6 +112,9 @@ class TableEstimator(BaseEstimator):
             steps=self.steps,
             seed=check_random_state(self.random_state).randint(2**31 - 1),
         )
+        if self.hidden and model.unit == 0:
+            notes.insert(0, IDLE_NETWORK)
+            warnings.warn(IDLE_NETWORK, stacklevel=2)
         # Only now, so that a fit that fails leaves the earlier model whole.
         self._adopt(
             features, model, sizes, missing, notes, classes, hasattr(X, "columns")

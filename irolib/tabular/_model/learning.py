@@ -24,7 +24,7 @@ from irolib.evaluation import risk_profile
 from irolib.levels import level_grid
 from irolib.losses import Loss, cross_entropy, squared
 from irolib.mapping import flatten_single_output
-from irolib.models import FiLMMLP, HyperLinear, times
+from irolib.models import FiLMMLP, HyperLinear
 from irolib.objectives import Forward
 from irolib.risk import cvar, tail_weights
 from irolib.scalarisation import MinNorm, PointMass
@@ -79,9 +79,6 @@ class TableModel(nn.Module):
         self.double()
 
     def forward(self, x: Tensor, lam: Tensor | float) -> Tensor:
-        if self.training and not self.hidden:  # one product for all levels is faster
-            lines = self.coefficients(lam)
-            return times(x, lines[:, :-1].contiguous()) + lines[:, -1]
         return x @ self.weight.T + self.bias + self.unit * self.correction(x, lam)
 
     def arrays(self) -> dict[str, Tensor]:

@@ -12,6 +12,10 @@ from irolib.tabular._model.inputs import as_texts, is_empty, listed
 TINY_DOMAIN = 10  # rows
 STRAY_CATEGORY = 2  # rows
 ROWS_PER_INPUT = 5
+IDLE_NETWORK = (
+    "On held-out rows the network did no better than its linear start, so it was "
+    "dropped, and λ changes nothing. Try a linear model, with hidden=()."
+)
 
 
 def count_missing(
