@@ -84,11 +84,15 @@ def _follow_the_path(
         going = gap > TOLERANCE
         if not going.any():
             break
-        step = _newton_step(at, gap, risks, jacobian, gradient, hessian)
+        # Aim at a smaller mu. If it ran ahead of the gap, the weights would freeze.
+        now = (at.weight * at.slack + at.room * at.excess).mean(axis=1) / 2
+        shrink = 0.05 if problem.squared else 0.2
+        mu = np.minimum(shrink * np.maximum(now, gap / len(shares)), now)
+        step = _newton_step(at, mu[:, None], risks, jacobian, gradient, hessian)
 
         # Go most of the way to where one of the four positive parts would reach 0.
-        falls = [(-b / a).max(axis=1) for a, b in zip(at[2:], step[2:], strict=True)]
-        length = 0.98 / np.max(falls, axis=0).clip(min=0.98)[:, None]
+        fall = -(np.array(step[2:]) / np.array(at[2:])).min(axis=(0, 2), initial=-0.98)
+        length = 0.98 / fall[:, None]
         for _ in range(0 if problem.squared else 30):
             # The log loss can bend far more than its derivatives here foretell.
             move = (length * step.theta)[..., None]
@@ -101,23 +105,21 @@ def _follow_the_path(
             if not too_long.any():
                 break
             length[too_long] /= 2
-        at = Point(*((a + length * b)[going] for a, b in zip(at, step, strict=True)))
-        left = left[going]
+        at = Point(*(a + length * b for a, b in zip(at, step, strict=True)))
+        if not going.all():
+            at, left = Point(*(part[going] for part in at)), left[going]
     return theta, best_risks, gaps
 
 
 def _newton_step(
     at: Point,
-    gap: Array,
+    mu: Array,
     risks: Array,
     jacobian: Array,
     gradient: Array,
     hessian: Array,
 ) -> Point:
     """Aim for the point of the path at which every one of the products is mu."""
-    products = (at.weight * at.slack + at.room * at.excess).mean(1, keepdims=True) / 2
-    # mu must not run ahead of the gap, or the weights freeze before they are right.
-    mu = (gap[:, None] / (8 * risks.shape[1])).clip(0.1 * products, products)
     miss = risks - at.t + mu / at.weight - mu / at.room
     stiffness = 1 / (at.slack / at.weight + at.excess / at.room)
 
@@ -147,6 +149,7 @@ def _gap(at: Point, risks: Array, gradient: Array, hessian: Array) -> Array:
 
 
 def _solve(matrix: Array, vector: Array) -> Array:
-    """Solve a batch of systems, which rounding may have made singular."""
-    size = matrix.diagonal(axis1=1, axis2=2).max(axis=1, initial=1e-12)[:, None, None]
-    return np.linalg.solve(matrix + 1e-14 * size * np.eye(matrix.shape[1]), vector)
+    """Solve a batch of systems. Rounding may make one singular, so it is nudged."""
+    diagonal = np.einsum("ijj->ij", matrix)  # a view
+    diagonal += 1e-14 * diagonal.max(axis=1, initial=1e-12, keepdims=True)
+    return np.linalg.solve(matrix, vector)

@@ -102,9 +102,10 @@ def ideal_linear(
     levels = _levels(data, levels)
     solutions, risks = solve_linear(data, levels.numpy(), bias=bias, loss=loss)
     models = [HyperLinear(data.X.shape[1], bias=bias, knots=1) for _ in solutions]
-    for model, row in zip(models, solutions, strict=True):
-        for name, value in ("shared", row[None]), ("offsets", 0 * row[None, :, None]):
-            setattr(model.curve, name, nn.Parameter(torch.tensor(value), False))
+    for model, row in zip(models, torch.from_numpy(solutions)[:, None], strict=True):
+        shared, offsets = model.curve.shared, model.curve.offsets
+        shared.data, offsets.data = row.clone(), offsets.data.double()
+        shared.requires_grad = offsets.requires_grad = False
     return Ideal(models, levels, data, loss, curve=cvar(risks, levels))
 
 
