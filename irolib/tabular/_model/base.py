@@ -68,7 +68,7 @@ class TableEstimator(BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n, columns)
-            Numbers, booleans, text and categories, with or without missing values.
+            Numbers, booleans, dates, text and categories, with or without gaps.
         y : array-like of shape (n,)
         domains : array-like of shape (n,)
             The site or group of each row. Without it all rows form one domain, λ
