@@ -31,7 +31,7 @@ def solve_linear(
     """Minimise CVaR plus `alpha` times the sum of the squared slopes, at each level.
 
     Returns the coefficients, of shape (m, features + bias), and their risks, (m, d).
-    It warns if it cannot show that it has reached the optimum.
+    It warns if it has not reached the optimum.
     """
     check_positive(alpha, "alpha", or_zero=True)
     d = data.n_domains
@@ -44,7 +44,7 @@ def solve_linear(
     if not gaps.max() <= 1000 * TOLERANCE:
         warnings.warn(
             f"the linear solver has not converged: at λ = {levels[gaps.argmax()]:.3g} "
-            f"its CVaR may be {gaps.max():.1g} above the optimum. Nearly "
+            f"its relative gap to the optimum is about {gaps.max():.1g}. Nearly "
             "separable classes are the usual cause",
             RuntimeWarning,
             stacklevel=3,
@@ -137,10 +137,10 @@ def _newton_step(
 
 
 def _gap(at: Point, risks: Array, gradient: Array, hessian: Array) -> Array:
-    """Bound how far CVaR is above the least weighted risk, which no model can beat.
+    """Say how far CVaR is above the least weighted risk, which no model can beat.
 
-    Any t gives a bound on CVaR. Newton's estimate of the least is exact for the
-    squared loss.
+    Any t bounds CVaR. Newton's estimate of the least is exact for the squared loss, so
+    there the result is a bound. For the log loss it is an estimate.
     """
     above = risks - at.t
     looseness = ((at.weight + at.room) * above.clip(min=0) - at.weight * above).sum(1)

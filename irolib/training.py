@@ -89,7 +89,8 @@ def fit(
         The first learning rate of the default optimiser: Adam, decayed to 0 along a
         cosine. It defaults to 1 / sqrt(number of parameters), and at most 0.1. The
         new weights from :func:`augment` count, by default, as a model of their own.
-        With running weights, the model ends on the mean of its last third of steps.
+        With running weights, its last step moves the model to its mean over the last
+        third of the steps.
     optimizer : Optimizer, optional
         Any torch optimiser over the model's parameters, used with no decay.
     tolerance : float
