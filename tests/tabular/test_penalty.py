@@ -142,6 +142,13 @@ def test_a_dropped_network_is_noted_exactly_when_lambda_does_nothing():
     assert any(dropped)
 
 
+def test_the_widths_may_come_as_an_array():
+    X, y, site = table(120, 3, 0)
+    models = (IRORegressor(widths, steps=10) for widths in ((4, 4), np.array([4, 4])))
+    first, second = (model.fit(X, y, domains=site).predict(X) for model in models)
+    np.testing.assert_array_equal(first, second)
+
+
 def test_a_network_trains_on_every_class_however_rare():
     X, y = np.arange(12.0)[:, None], list("aaaaaaabcdef")
     model = IROClassifier((2,), steps=2).fit(X, y, domains=np.arange(12) // 2)

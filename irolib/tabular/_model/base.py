@@ -112,7 +112,7 @@ class TableEstimator(BaseEstimator):
             steps=self.steps,
             seed=check_random_state(self.random_state).randint(2**31 - 1),
         )
-        if self.hidden and model.unit == 0:
+        if model.hidden and model.unit == 0:
             notes.insert(0, IDLE_NETWORK)
             warnings.warn(IDLE_NETWORK, stacklevel=2)
         # Only now, so that a fit that fails leaves the earlier model whole.
