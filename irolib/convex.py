@@ -149,7 +149,7 @@ def _gap(at: Point, risks: Array, gradient: Array, hessian: Array) -> Array:
 
 
 def _solve(matrix: Array, vector: Array) -> Array:
-    """Solve a batch of systems. Rounding may make one singular, so it is nudged."""
+    """Solve a batch of systems, nudged in place in case rounding made one singular."""
     diagonal = np.einsum("ijj->ij", matrix)  # a view
     diagonal += 1e-14 * diagonal.max(axis=1, initial=1e-12, keepdims=True)
     return np.linalg.solve(matrix, vector)

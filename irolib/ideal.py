@@ -103,6 +103,7 @@ def ideal_linear(
     solutions, risks = solve_linear(data, levels.numpy(), bias=bias, loss=loss)
     models = [HyperLinear(data.X.shape[1], bias=bias, knots=1) for _ in solutions]
     for model, row in zip(models, torch.from_numpy(solutions)[:, None], strict=True):
+        # By hand: Module.double and requires_grad_ are slow beside the solver.
         shared, offsets = model.curve.shared, model.curve.offsets
         shared.data, offsets.data = row.clone(), offsets.data.double()
         shared.requires_grad = offsets.requires_grad = False
