@@ -160,6 +160,13 @@ class HyperLinear(nn.Module):
         """Tells `fit` to warn of badly scaled data."""
         return type(self).forward is HyperLinear.forward
 
+    @property
+    def takes_many_levels(self) -> bool:
+        """Tells the search that `at_levels` gives what `forward` would."""
+        curve, own = self.curve, type(self).coefficients is HyperLinear.coefficients
+        plain = type(curve) is LevelCurve and not is_hooked(curve)
+        return own and plain and self.linear_in_x and len(curve.shared) == 1
+
     def coefficients(self, lam: Tensor | float) -> Tensor:
         """Give one row for each output: its weights, then its intercept if any."""
         return self.curve(lam)
@@ -169,6 +176,21 @@ class HyperLinear(nn.Module):
         coefficients = self.coefficients(lam)
         outputs = times(x.to(coefficients.dtype), coefficients[:, : self.n_features])
         return outputs + coefficients[:, -1] if self.has_bias else outputs
+
+    def at_levels(
+        self, x: Tensor, levels: Tensor, shared: Tensor, offsets: Tensor
+    ) -> Tensor:
+        """Give shape (m, rows), each level with its own copy of the parameters.
+
+        On so small a model, `torch.vmap` would take a quarter of the step.
+        """
+        _check_width(x, self.n_features)
+        x, blend = x.to(shared.dtype), self.curve.blend(levels[:, None, None])
+        coefficients = shared.squeeze(1) + offsets.squeeze(1).bmm(blend.mT).squeeze(2)
+        if not self.has_bias:
+            return coefficients @ x.T
+        weights, intercepts = coefficients.split(self.n_features, dim=1)
+        return weights.contiguous() @ x.T + intercepts
 
 
 class FiLMMLP(nn.Module):

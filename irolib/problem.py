@@ -155,12 +155,21 @@ class Problem:
 
         if len(levels) == 1:
             outputs, risks = one_by_one()
+        elif len(copies) == 2 and self._is_least_squares():
+            outputs = model.at_levels(data.X, levels, *copies)  # type: ignore[operator]
+            risks = data.mean((outputs - data.y).square())
         else:
             outputs, risks = self._map(
                 "the model", model, lambda: vmap(forward)(levels, *copies), one_by_one
             )
         risks = self.team.total(risks)
         return Pass(levels, outputs, risks, self._scores(data, levels, outputs, risks))
+
+    def _is_least_squares(self) -> bool:
+        """With one target, and in full precision: the rest needs `_forward`'s care."""
+        model, y = self.model, self.data.y
+        linear = hasattr(type(model), "at_levels") and bool(model.takes_many_levels)
+        return linear and self.loss is squared and y.ndim == 1 and y.itemsize >= 4
 
     def _check_norms(self, levels: Tensor) -> None:
         """Ask, when vmap first fails, whether a misplaced batch norm is the cause."""

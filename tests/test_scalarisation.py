@@ -111,3 +111,38 @@ def test_minimax_regret_helps_a_model_that_is_too_small(data, ideal):
 def test_bad_arguments_are_named(make, named):
     with pytest.raises(ValueError, match=named):
         make()
+
+
+class Shifted(irolib.HyperLinear):
+    def coefficients(self, lam):
+        return super().coefficients(lam) + lam
+
+
+def with_doubled_curve():
+    model = irolib.HyperLinear(3, 10)
+    model.curve.register_forward_hook(lambda _, __, value: 2 * value)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "shortcut"),
+    [
+        (irolib.HyperLinear(3, 10), True),
+        (irolib.HyperLinear(3, 10, bias=False, knots=1), True),
+        (Shifted(3, 10), False),
+        (with_doubled_curve(), False),
+    ],
+)
+def test_the_search_on_a_linear_model_sees_its_true_gradients(
+    model, shortcut, monkeypatch
+):
+    generator = torch.Generator().manual_seed(0)
+    X, y = torch.randn(4, 50, generator=generator).double().split(3)
+    for parameter in model.double().parameters():
+        parameter.data.normal_(generator=generator)
+    problem = irolib.Problem(model, irolib.Domains(X.T, y[0], torch.arange(50) % 10))
+    levels = torch.tensor([0, 0.33, 0.8, 1], dtype=torch.float64)
+    expected = problem.jacobian(levels)
+    if shortcut:
+        monkeypatch.delattr(torch, "vmap")
+    torch.testing.assert_close(problem._search_gradients(levels, exact=True), expected)
