@@ -15,6 +15,7 @@ from irolib.domains import Domains
 from irolib.linear_risks import Array, LinearRisks
 
 TOLERANCE = 1e-9  # of the gap to the optimum, as a share of the optimum
+ENOUGH = 1e-6  # a gap that earns no warning
 MOST_STEPS = 200
 CHUNK = 2**24  # numbers in one batch of levels; this bounds the memory
 
@@ -41,7 +42,7 @@ def solve_linear(
     batches = np.array_split(levels, min(len(levels), 1 + len(levels) * size // CHUNK))
     solved = (_follow_the_path(problem, prior, batch) for batch in batches)
     theta, risks, gaps = map(np.concatenate, zip(*solved, strict=True))
-    if not gaps.max() <= 1000 * TOLERANCE:
+    if not gaps.max() <= ENOUGH:
         warnings.warn(
             f"the linear solver has not converged: at λ = {levels[gaps.argmax()]:.3g} "
             f"its relative gap to the optimum is about {gaps.max():.1g}. Nearly "
@@ -74,25 +75,27 @@ def _follow_the_path(
     at = Point(theta.copy(), 0 * ones[:, :1], shares * ones, ones, caps - shares, ones)
     best_risks, gaps = 0 * ones, np.full(len(levels), np.inf)
     left = np.arange(len(levels))  # those still to be solved
+    length, most = 0.7 * ones[:, :1], 0.995 if problem.squared else 0.98
 
     for _ in range(MOST_STEPS):
         risks, jacobian, gradient, hessian = problem.derivatives(at.theta, at.weight)
-        gap = _gap(at, risks, gradient, hessian)
+        gap = _gap(at, risks, gradient, hessian, problem.squared)
         new = gap < gaps[left]
         theta[left[new]], best_risks[left[new]] = at.theta[new], risks[new]
         gaps[left[new]] = gap[new]
         going = gap > TOLERANCE
         if not going.any():
             break
-        # Aim at a smaller mu. If it ran ahead of the gap, the weights would freeze.
+        # Aim at a smaller mu, and a much smaller one after a long step. If it ran ahead
+        # of the gap, the weights would freeze.
         now = (at.weight * at.slack + at.room * at.excess).mean(axis=1) / 2
-        shrink = 0.05 if problem.squared else 0.2
+        shrink = ((1 - length[:, 0]) ** 2).clip(0.002 if problem.squared else 0.2, 0.2)
         mu = np.minimum(shrink * np.maximum(now, gap / len(shares)), now)
         step = _newton_step(at, mu[:, None], risks, jacobian, gradient, hessian)
 
         # Go most of the way to where one of the four positive parts would reach 0.
-        fall = -(np.array(step[2:]) / np.array(at[2:])).min(axis=(0, 2), initial=-0.98)
-        length = 0.98 / fall[:, None]
+        fall = -(np.array(step[2:]) / np.array(at[2:])).min(axis=(0, 2), initial=-most)
+        length = most / fall[:, None]
         for _ in range(0 if problem.squared else 30):
             # The log loss can bend far more than its derivatives here foretell.
             move = (length * step.theta)[..., None]
@@ -107,7 +110,8 @@ def _follow_the_path(
             length[too_long] /= 2
         at = Point(*(a + length * b for a, b in zip(at, step, strict=True)))
         if not going.all():
-            at, left = Point(*(part[going] for part in at)), left[going]
+            at = Point(*(part[going] for part in at))
+            left, length = left[going], length[going]
     return theta, best_risks, gaps
 
 
@@ -136,16 +140,21 @@ def _newton_step(
     return Point(theta[..., 0], t, weight, slack, -weight, excess)
 
 
-def _gap(at: Point, risks: Array, gradient: Array, hessian: Array) -> Array:
+def _gap(
+    at: Point, risks: Array, gradient: Array, hessian: Array, squared: bool
+) -> Array:
     """Say how far CVaR is above the least weighted risk, which no model can beat.
 
     Any t bounds CVaR. Newton's estimate of the least is exact for the squared loss, so
-    there the result is a bound. For the log loss it is an estimate.
+    there a small result is a bound. For the log loss it is an estimate.
     """
     above = risks - at.t
     looseness = ((at.weight + at.room) * above.clip(min=0) - at.weight * above).sum(1)
+    scale = (at.weight * risks).sum(axis=1).clip(min=1)
+    if squared and (looseness > ENOUGH * scale).all():
+        return looseness / scale  # far from done, whatever the costlier part would add
     descent = (gradient[:, None] @ _solve(hessian, gradient[..., None]))[:, 0, 0] / 2
-    return (looseness + descent) / (at.weight * risks).sum(axis=1).clip(min=1)
+    return (looseness + descent) / scale
 
 
 def _solve(matrix: Array, vector: Array) -> Array:

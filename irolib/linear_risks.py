@@ -42,7 +42,7 @@ class LinearRisks:
         self.moments = None
         if self.squared and len(X) >= len(shares) * self.width:
             table = np.column_stack([self.X, -self.y])
-            blocks = (table[rows.cpu().numpy()] for rows in data.rows_by_domain())
+            blocks = (table.take(rows.cpu(), 0) for rows in data.rows_by_domain())
             self.moments = np.array([block.T @ block / len(block) for block in blocks])
 
     def derivatives(self, theta: Array, weights: Array) -> tuple[Array, ...]:
