@@ -174,9 +174,32 @@ def test_a_sheet_that_cannot_be_read(path, monkeypatch, old, new, message):
         read_table(path)
 
 
-def test_too_many_cells_are_refused_before_any_is_parsed(path, monkeypatch):
+def test_a_merge_is_found_however_its_tag_is_written(path):
+    book = workbook([["site", "x"], ["A", 1], [None, 2]])
+    book.active.merge_cells("A2:A3")
+    book.save(path)
+    rewrite(path, '<mergeCell ref="A2:A3"', '<mergeCell\n  ref = "A2:A1048576"')
+    check(path, {"site": ["A", "A"], "x": [1, 2]})
+
+
+def test_cells_that_are_stored_out_of_order(path):
+    workbook([["x", "y"], [1, 2], [3, 4]]).save(path)
+    first, second = '<c r="A3" t="n"><v>3</v></c>', '<c r="B3" t="n"><v>4</v></c>'
+    rewrite(path, first + second, second + first)
+    check(path, {"x": [1, 3], "y": [2, 4]})
+
+
+def test_a_picture_whose_link_is_broken(path):
+    book = workbook(ROWS)
+    book.active.add_chart(BarChart())
+    book.save(path)
+    rewrite(path, "drawing1", "gone", part="xl/worksheets/_rels/sheet1.xml.rels")
+    check(path, EXPECTED)
+
+
+def test_too_large_a_workbook_is_refused_before_any_cell_is_parsed(path, monkeypatch):
     workbook(ROWS).save(path)
-    monkeypatch.setattr(limits, "MAX_CELLS", 7)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1_000)
     monkeypatch.delattr(openpyxl, "load_workbook")
     with pytest.raises(ValueError, match="too large"):
         read_table(path)
