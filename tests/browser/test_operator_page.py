@@ -112,7 +112,7 @@ def test_the_page_predicts_as_python_does(show, model, classes):
     y = (Y - Y.median()).abs() if model.hidden else Y  # a network must beat a line
     y = pd.qcut(y, classes, list("abc")[:classes]).astype(str) if classes else y
     page = show(page_of(model, y=y), **CLIPBOARD)
-    assert model.model_.unit > 0  # or the page would run no correction
+    assert model.model_.hidden == list(model.hidden)  # no network was dropped
     new = table(40, 1).drop(columns="ignored").astype({"urgent": object}).iloc[:, ::-1]
     new = new.mask(np.random.default_rng(2).random(new.shape) < 0.2)
     new.loc[::7, "ward"] = new.loc[::5, "note"] = "never seen"

@@ -321,8 +321,8 @@ def test_a_seed_fixes_the_model_and_nothing_else():
     X, y, site = sites()
     state = torch.get_rng_state()
     a, b, c = (
-        IRORegressor((4,), steps=3, random_state=seed)
-        .fit(X, y, domains=site)
+        IRORegressor((4,), steps=30, random_state=seed)
+        .fit(X, y + 5 * abs(X[:, 1]), domains=site)
         .predict(X)
         for seed in (0, 0, 1)
     )

@@ -132,14 +132,33 @@ def test_a_network_that_learns_only_noise_falls_back_on_its_linear_start(kind):
     assert np.mean(networks) < 1.05 * risk(kind())
 
 
-def test_a_dropped_network_is_noted_exactly_when_lambda_does_nothing():
+def test_a_dropped_network_is_noted_exactly_when_the_linear_model_is_left():
     (X, y, site), dropped = table(600, 20, 0), []
+    linear = IRORegressor().fit(X, y, domains=site).predict(X, lam=[0, 1])
     for seed in range(4):
         model = IRORegressor((32, 32), steps=50, random_state=seed)
-        relaxed, cautious = model.fit(X, y, domains=site).predict(X, lam=[0, 1])
-        dropped.append("λ changes nothing" in " ".join(model.notes_))
-        assert dropped[-1] == (relaxed == cautious).all()
+        answers = model.fit(X, y, domains=site).predict(X, lam=[0, 1])
+        dropped.append("so it was dropped" in " ".join(model.notes_))
+        assert dropped[-1] == np.array_equal(answers, linear)
     assert any(dropped)
+
+
+@pytest.mark.parametrize("bend", [0, 2])
+def test_a_network_serves_a_conflicting_domain_as_well_as_a_line_does(bend):
+    def rows(n, seed):
+        rng, site = np.random.default_rng(seed), np.arange(n) % 8
+        X = rng.normal(size=(n, 10))
+        mean = X[:, 1] + 3 * (site == 0) * X[:, 0] + bend * abs(X[:, 2])
+        return X, rng.normal(mean), site
+
+    def worst(model):
+        (X, y, site), (new_X, new_y, new_site) = rows(2_400, 0), rows(16_000, 1)
+        model.fit(X, y, domains=site)
+        return domain_scores(model, new_X, new_y, domains=new_site, lam=1)["risk"].max()
+
+    assert worst(IRORegressor((32, 32))) < (0.9 if bend else 1.1) * worst(
+        IRORegressor()
+    )
 
 
 def test_the_widths_may_come_as_an_array():

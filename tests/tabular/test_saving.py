@@ -56,11 +56,14 @@ def test_a_version_1_model_is_refitted_without_a_penalty(load):
     assert model.get_params()["alpha"] == model.alpha_ == 0
 
 
-def test_a_version_2_file_gives_the_answers_it_gave():
-    record = json.loads((SAVED / "answers_v2.json").read_text())
-    model = load(SAVED / "regressor_v2.safetensors")
-    answers = model.predict(pd.DataFrame(record["rows"]), lam=record["levels"])
-    np.testing.assert_allclose(answers, record["answers"], rtol=1e-9)
+@pytest.mark.parametrize("name", ["regressor_v2", "network_v2", "network_v3"])
+def test_a_later_file_gives_the_answers_it_gave(name, tmp_path):
+    record = json.loads((SAVED / f"{name}.json").read_text())
+    model = load(SAVED / f"{name}.safetensors")
+    model.save(tmp_path / "again")
+    for each in (model, load(tmp_path / "again")):
+        answers = each.predict(pd.DataFrame(record["rows"]), lam=record["levels"])
+        np.testing.assert_allclose(answers, record["answers"], rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +132,7 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path, model, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(saving, "VERSION", saving.VERSION + 1)
         model.save(tmp_path / "m")
-    with pytest.raises(ValueError, match=r"newer format version 3.*upgrade"):
+    with pytest.raises(ValueError, match=r"newer format version 4.*upgrade"):
         load(tmp_path / "m")
 
 

@@ -24,7 +24,8 @@ from irolib.tabular._model.inputs import (
     listed,
     number_domains,
 )
-from irolib.tabular._model.learning import TableModel, domain_shares, train
+from irolib.tabular._model.learning import domain_shares, train
+from irolib.tabular._model.model import TableModel
 from irolib.tabular._model.notes import (
     IDLE_NETWORK,
     column_notes,
@@ -112,7 +113,7 @@ class TableEstimator(BaseEstimator):
             steps=self.steps,
             seed=check_random_state(self.random_state).randint(2**31 - 1),
         )
-        if model.hidden and model.unit == 0:
+        if len(self.hidden) and not model.hidden:
             notes.insert(0, IDLE_NETWORK)
             warnings.warn(IDLE_NETWORK, stacklevel=2)
         # Only now, so that a fit that fails leaves the earlier model whole.

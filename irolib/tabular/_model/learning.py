@@ -1,9 +1,9 @@
 """Fit the model for every λ, with settings that need no tuning.
 
-It is the linear model that is best on average, plus a correction for each λ. A linear
-regressor's correction is solved for, unless the table is very wide. IRO's loop trains
-any other, on whitened features and in units of the first model's error, so that one
-step size suits any table.
+First comes the linear model that is best on average, then a linear correction for each
+λ, and last a network if one is wanted. A regressor's linear correction is solved for,
+unless the table is very wide. IRO's loop trains the rest, on whitened features and in
+units of the first model's error, so that one step size suits any table.
 """
 
 import math
@@ -24,10 +24,11 @@ from irolib.evaluation import risk_profile
 from irolib.levels import level_grid
 from irolib.losses import Loss, cross_entropy, squared
 from irolib.mapping import flatten_single_output
-from irolib.models import FiLMMLP, HyperLinear
 from irolib.objectives import Forward
 from irolib.risk import cvar, tail_weights
 from irolib.scalarisation import MinNorm, PointMass
+from irolib.state import snapshot
+from irolib.tabular._model.model import TableModel
 from irolib.training import fit
 
 KNOTS = 21  # training has one level at each
@@ -35,69 +36,11 @@ FINE_KNOTS = 61  # where solving is cheap
 CHEAP, DEAR = 2e6, 3e8  # multiplications for one step of the solver at one level
 LINEAR_STEPS, NETWORK_STEPS = 200, 500
 PATIENCE = 100  # steps that a network may go without improving
+LEAST_GAIN = 0.02  # of the risk; less is often luck, and not worth a fifth of the rows
 SEARCH_EVERY = 20  # steps between searches for Q
 ANCHOR_EVERY = 35  # steps between passes over all the rows of a large table
 BATCH_ROWS = 8_192  # a table with more is trained on batches of about this many rows
 LEAST_BATCH = 16  # rows from each domain
-
-
-class TableModel(nn.Module):
-    """A fixed linear model, plus `unit` times a correction that depends on λ.
-
-    The correction is a network with layers of the widths in `hidden`, or else linear.
-    It is the same for every λ from 1 - 1/span on.
-    """
-
-    weight: Tensor
-    bias: Tensor
-    unit: Tensor
-
-    def __init__(
-        self,
-        n_features: int,
-        n_outputs: int,
-        span: int,
-        hidden: Sequence[int],
-        knots: int,
-        seed: int = 0,
-    ) -> None:
-        super().__init__()
-        self.span, self.hidden, self.knots = span, [int(h) for h in hidden], knots
-        self.register_buffer("weight", torch.zeros(n_outputs, n_features))
-        self.register_buffer("bias", torch.zeros(n_outputs))
-        self.register_buffer("unit", torch.ones(()))
-        shape: dict[str, Any] = {"n_outputs": n_outputs, "knots": knots}
-        self.correction: nn.Module
-        if hidden:
-            self.correction = FiLMMLP(
-                n_features, span, hidden=hidden, seed=seed, **shape
-            )
-            nn.init.zeros_(self.correction.head.weight)
-            nn.init.zeros_(self.correction.head.bias)
-        else:
-            self.correction = HyperLinear(n_features, span, **shape)
-        self.double()
-
-    def forward(self, x: Tensor, lam: Tensor | float) -> Tensor:
-        return x @ self.weight.T + self.bias + self.unit * self.correction(x, lam)
-
-    def arrays(self) -> dict[str, Tensor]:
-        """Give the state without the places of the knots, which follow from `span`."""
-        return {**dict(self.named_buffers()), **dict(self.named_parameters())}
-
-    def coefficients(self, lam: Tensor | float) -> Tensor:
-        """If it is linear, give a row for each output: slopes, then the intercept."""
-        assert isinstance(self.correction, HyperLinear)
-        fixed = torch.column_stack([self.weight, self.bias])
-        return fixed + self.unit * self.correction.coefficients(lam)
-
-    def set_lines(self, lines: Tensor) -> None:
-        """Take a stack of `coefficients`: at λ = 0 alone, or at every knot."""
-        self.weight.copy_(lines[0, :, :-1])
-        self.bias.copy_(lines[0, :, -1])
-        if len(lines) > 1 and self.unit > 0:
-            offsets = (lines - lines[0]).movedim(0, -1) / self.unit
-            self.get_parameter("correction.curve.offsets").data.copy_(offsets)
 
 
 def domain_shares(sizes: np.ndarray, domain_weights: str) -> np.ndarray:
@@ -134,16 +77,39 @@ def train(
 ) -> TableModel:
     """Fit a regressor, if `classes` is 0, or else a classifier.
 
-    The rows are in standard units, and are whitened in place by `stretch`.
+    The rows are in standard units, and may be whitened in place by `stretch`.
     """
-    # A network is stopped before it learns noise, by rows that its start has not seen.
-    data, held = _hold_out(data, classes, seed) if hidden else (data, None)
+    options = shares, stretch, alpha, classes, steps, seed
+    if hidden:
+        # It is stopped before it learns noise, by rows that the line has not seen.
+        kept, held = _hold_out(data, classes, seed)
+        model = _linear(kept, *options, alone=False)
+        held.X *= torch.from_numpy(stretch)
+        loss = cross_entropy if classes else squared
+        model.requires_grad_(False).set_network(hidden, seed)
+        if model.unit > 0 and _helps(model, kept, held, shares, loss, steps, seed):
+            return model.requires_grad_(False).eval()
+    return _linear(data, *options, alone=True).requires_grad_(False).eval()
+
+
+def _linear(
+    data: Domains,
+    shares: np.ndarray,
+    stretch: np.ndarray,
+    alpha: float,
+    classes: int,
+    steps: int | None,
+    seed: int,
+    *,
+    alone: bool,
+) -> TableModel:
+    """Fit the linear model for every λ, and whiten the rows."""
     (n, p), d = data.X.shape, data.n_domains
     cost = p**2 * (n if n < d * p else d + 2 * p)  # from rows, or domains' summaries
-    solved = not classes and not hidden and cost < DEAR
-    knots = 1 if d == 1 else FINE_KNOTS if solved and cost < CHEAP else KNOTS
+    solved = not classes and cost < DEAR
+    knots = 1 if d == 1 else FINE_KNOTS if solved and alone and cost < CHEAP else KNOTS
     span = span_of(shares)
-    model = TableModel(p, classes if classes > 2 else 1, span, hidden, knots, seed)
+    model = TableModel(p, classes if classes > 2 else 1, span, (), knots)
 
     if classes:
         lines, penalty = _logistic(data, shares, alpha)
@@ -156,13 +122,41 @@ def train(
         model.unit.fill_(0 if exact else error)
     model.set_lines(torch.tensor(lines / np.append(stretch, 1)))
 
-    if not solved and (d > 1 or hidden) and model.unit > 0:  # or else we are done
-        for part in (data, held) if held else (data,):
-            part.X *= torch.from_numpy(stretch)
+    data.X *= torch.from_numpy(stretch)
+    if not solved and d > 1 and model.unit > 0:  # or else we are done
         loss: Loss = cross_entropy if classes else squared
         on_slopes = torch.tensor(penalty * stretch**2)
-        _correct(model, data, held, torch.tensor(shares), loss, on_slopes, steps, seed)
-    return model.requires_grad_(False).eval()
+        _correct(model, data, shares, loss, on_slopes, steps or LINEAR_STEPS, seed)
+    return model
+
+
+def _helps(
+    model: TableModel,
+    kept: Domains,
+    held: Domains,
+    shares: np.ndarray,
+    loss: Loss,
+    steps: int | None,
+    seed: int,
+) -> bool:
+    """Train the network, and keep as much of it as helps the held-out rows."""
+
+    def score(model: Any, held: Domains) -> float:
+        levels = level_grid(model.span, 6)
+        risks = risk_profile(model, held, levels, loss=loss)
+        return cvar(risks, levels, shares).mean().item()
+
+    stop = {"validation": held, "score": score, "patience": PATIENCE}
+    _correct(model, kept, shares, loss, None, steps or NETWORK_STEPS, seed, **stop)
+    # `fit` never scores the start, and less of the network may be better.
+    head, trained = model.network.head, snapshot(model.network.head)
+
+    def keep(part: float) -> float:
+        head.load_state_dict({name: part * value for name, value in trained.items()})
+        return score(model, held)
+
+    without, best = keep(0), min((0.25, 0.5, 1), key=keep)
+    return keep(best) < (1 - LEAST_GAIN) * without
 
 
 def _logistic(
@@ -183,52 +177,39 @@ def _logistic(
 def _correct(
     model: TableModel,
     data: Domains,
-    held: Domains | None,
-    shares: Tensor,
+    shares: np.ndarray,
     loss: Loss,
-    penalty: Tensor,
-    steps: int | None,
+    penalty: Tensor | None,
+    steps: int,
     seed: int,
+    **stop: Any,
 ) -> None:
-    """Train the correction by IRO's loop."""
-    d = data.n_domains
+    """Train, by IRO's loop, whichever correction is not frozen."""
+    d, prior = data.n_domains, torch.tensor(shares)
     size = max(LEAST_BATCH, BATCH_ROWS // d)
     batched = len(data) > max(BATCH_ROWS, LEAST_BATCH * d)
     anchor = Anchor(model, data, loss) if batched and d > 1 else None
 
     def objective(forward: Forward) -> Tensor:
         risks = forward.risks - anchor.luck(forward) if anchor else forward.risks
-        value = (tail_weights(risks, forward.lam, shares) * risks).sum(dim=-1)
-        if not model.hidden:
+        value = (tail_weights(risks, forward.lam, prior) * risks).sum(dim=-1)
+        if penalty is not None:
             slopes = model.coefficients(forward.lam)[:, :-1]
             value = value + (penalty * slopes**2).sum()
         return value / model.unit**2
-
-    def score(model: Any, held: Domains) -> float:
-        levels = level_grid(model.span, 6)
-        risks = risk_profile(model, held, levels, loss=loss)
-        return cvar(risks, levels, shares).mean().item()
 
     fit(
         model,
         data,
         OnKnots(every=SEARCH_EVERY, span=model.span) if d > 1 else PointMass(0),
-        steps=steps or (NETWORK_STEPS if model.hidden else LINEAR_STEPS),
+        steps=steps,
         loss=loss,
         objective=objective,
         callback=anchor.move if anchor else None,
         batch_size=size if batched else None,
-        validation=held,
-        score=score if held else None,
-        patience=PATIENCE if held else None,
         seed=seed,
+        **stop,
     )
-    if held:  # `fit` never scores the start, and less of the correction may be better
-        scores = {}
-        for unit in [model.unit * part for part in (1, 0.5, 0.25, 0)]:
-            model.unit = unit
-            scores[score(model, held)] = unit
-        model.unit = scores[min(scores)]
 
 
 def _hold_out(data: Domains, classes: int, seed: int) -> tuple[Domains, Domains]:
@@ -260,6 +241,7 @@ class Anchor:
 
     It keeps a recent copy of the model, whose risks on all the rows are known. What a
     batch adds to the copy's risks is luck, and nearly the same for the model itself.
+    Running weights, which need no such pass, end further from the optimum.
     """
 
     def __init__(self, model: TableModel, data: Domains, loss: Loss) -> None:

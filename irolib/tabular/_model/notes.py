@@ -13,8 +13,8 @@ TINY_DOMAIN = 10  # rows
 STRAY_CATEGORY = 2  # rows
 ROWS_PER_INPUT = 5
 IDLE_NETWORK = (
-    "On held-out rows the network did no better than its linear start, so it was "
-    "dropped, and λ changes nothing. Try a linear model, with hidden=()."
+    "On held-out rows the network was not clearly better than a linear model, so it "
+    "was dropped. This is the linear model, as hidden=() would give it."
 )
 
 

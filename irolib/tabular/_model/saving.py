@@ -22,10 +22,10 @@ from sklearn.base import is_classifier
 from irolib.files import write_atomically
 from irolib.tabular._model.dates import Dates
 from irolib.tabular._model.features import Features
-from irolib.tabular._model.learning import TableModel
+from irolib.tabular._model.model import TableModel
 
 FORMAT = "irolib.tabular"
-VERSION = 2
+VERSION = 3
 FEATURE_ARRAYS = ("mean", "gain", "complete", "covariance", "whitening")
 TYPES = {
     "features.complete": "bool",
@@ -131,9 +131,11 @@ def _rebuild(about: dict[str, Any], arrays: Arrays, kinds: Mapping[str, Any]) ->
     )
     n_outputs, n_features = arrays["model.weight"].shape
     model = TableModel(n_features, n_outputs, **about["model"])
-    model.load_state_dict(
-        {name: torch.tensor(arrays[f"model.{name}"]) for name in model.arrays()}
-    )
+    # Until version 3 a model had one correction. Beside a network, the line stays 0.
+    part = "model.network." if model.hidden else "model.line."
+    arrays = {name.replace("model.correction.", part): arrays[name] for name in arrays}
+    state = {name: arrays.get(f"model.{name}", t) for name, t in model.arrays().items()}
+    model.load_state_dict({name: torch.as_tensor(a) for name, a in state.items()})
     names, classes = pd.Index(about["domains"], name="domain"), about["classes"]
     parameters = about["parameters"] | {"hidden": tuple(about["parameters"]["hidden"])}
     estimator = kinds[about["kind"]](**{"alpha": 0.0} | parameters)

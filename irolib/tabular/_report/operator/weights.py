@@ -55,23 +55,22 @@ def _weights(
 ) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
     """Give the hidden layers, and at each knot a head on the inputs and last units."""
     levels = level_grid(model.span, max(2, model.knots))
+    lines = map(model.coefficients, levels)
+    heads = [_affine(line[:, :-1] @ whitening.T, line[:, -1]) for line in lines]
     if not model.hidden:
-        lines = map(model.coefficients, levels)
-        return [], [_affine(line[:, :-1] @ whitening.T, line[:, -1]) for line in lines]
-    network, slopes = model.correction, model.weight @ whitening.T
-    first, *rest = network.layers
+        return [], heads
+    first, *rest = model.network.layers
     layers = [_affine(first.weight @ whitening.T, first.bias)]
     layers += [_affine(layer.weight, layer.bias) for layer in rest]
     # Only the last layer is modulated, so the outputs are straight between knots.
-    (film,) = network.films
-    heads = [
+    (film,), last = model.network.films, model.network.head
+    return layers, [
         _affine(
-            torch.hstack([slopes, model.unit * network.head.weight * (1 + scale)]),
-            model.bias + model.unit * network.head(shift),
+            torch.hstack([head[:, :-1], model.unit * last.weight * (1 + scale)]),
+            head[:, -1] + model.unit * last(shift),
         )
-        for scale, shift in map(film, levels)
+        for head, (scale, shift) in zip(heads, map(film, levels), strict=True)
     ]
-    return layers, heads
 
 
 def _affine(weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
