@@ -14,10 +14,20 @@ from irolib.state import keep_buffers, mode, placement, spare_buffers
 Head = Callable[[Tensor], Tensor]  # from a level to the outputs for some rows
 
 
+def shortcut(model: nn.Module, name: str) -> Any:
+    """Give a shortcut that the model offers, or None.
+
+    A wrapper may pass on the attributes of what it wraps, and yet compute something
+    else. Only `torch.compile`'s is known not to.
+    """
+    model = model._modules.get("_orig_mod") or model
+    return getattr(model, name) if hasattr(type(model), name) else None
+
+
 def head_of(model: nn.Module, x: Inputs) -> Head:
     """Fix the rows, and leave λ open. An augmented network runs its trunk now, once."""
     device, dtype = placement(model)
-    run_trunk = getattr(model, "run_trunk", None)
+    run_trunk = shortcut(model, "run_trunk")
     head = run_trunk and widening(run_trunk, x, dtype)
 
     def at(lam: Tensor) -> Tensor:

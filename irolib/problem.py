@@ -11,7 +11,14 @@ from torch.func import grad
 
 from irolib.domains import Domains
 from irolib.losses import Loss, check_targets, row_losses, squared
-from irolib.mapping import Head, Mapper, head_of, refuse_shared_statistics, vmap
+from irolib.mapping import (
+    Head,
+    Mapper,
+    head_of,
+    refuse_shared_statistics,
+    shortcut,
+    vmap,
+)
 from irolib.models import level_parameters
 from irolib.objectives import CVaR, Forward, Objective, score_without_rows
 from irolib.parallel import Team
@@ -91,7 +98,7 @@ class Problem:
             return torch.stack([self.gradient(each.values[0]) for each in passes])
 
         # A trunk that has already run, and other processes, are outside grad's reach.
-        if len(levels) == 1 or self.team.ddp or hasattr(self.model, "run_trunk"):
+        if len(levels) == 1 or self.team.ddp or shortcut(self.model, "run_trunk"):
             return one_by_one()
         return self._map("the gradient", self.model, at_once, one_by_one)
 
@@ -167,8 +174,7 @@ class Problem:
 
     def _is_least_squares(self) -> bool:
         """With one target, and in full precision: the rest needs `_forward`'s care."""
-        model, y = self.model, self.data.y
-        linear = hasattr(type(model), "at_levels") and bool(model.takes_many_levels)
+        y, linear = self.data.y, shortcut(self.model, "takes_many_levels")
         return linear and self.loss is squared and y.ndim == 1 and y.itemsize >= 4
 
     def _check_norms(self, levels: Tensor) -> None:

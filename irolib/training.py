@@ -21,6 +21,7 @@ from irolib.evaluation import cvar_curve, predict
 from irolib.history import History, Recorder
 from irolib.inputs import take
 from irolib.losses import Loss, check_targets, squared
+from irolib.mapping import shortcut
 from irolib.objectives import CVaR, Objective, as_trained
 from irolib.parallel import Team
 from irolib.pitfalls import (
@@ -250,7 +251,7 @@ def _batches(
         raise ValueError(f"n_domains is {d}, but the data have {data.n_domains}")
     outputs = predict(model, take(data.X, slice(2)), 0)
     check_targets(criterion.loss, data.y, n_outputs=outputs.shape[1:].numel())
-    linear = getattr(model, "linear_in_x", False) and criterion.loss is squared
+    linear = shortcut(model, "linear_in_x") and criterion.loss is squared
     if linear and getattr(criterion.objective, "needs_only_risks", False) and not size:
         data = compress(data)
     rows = data.to(*where)

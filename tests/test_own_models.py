@@ -310,3 +310,32 @@ def test_memory_follows_the_steps_that_are_run():
     assert len(history.risks) == 80
     assert history.risks.untyped_storage().nbytes() == 80 * 41 * 4
     assert len(history.risks[:, 0].unique()) > 64
+
+
+class Squashed(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x, lam):
+        return self.inner(x, lam).tanh()
+
+
+class PassesOn(Squashed):
+    def __getattr__(self, name):
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(self.inner, name)
+
+
+@pytest.mark.parametrize(
+    "inner", [irolib.HyperLinear(1, 10), irolib.augment(nn.Linear(1, 1), 10)]
+)
+def test_a_wrapper_that_passes_on_attributes_is_not_bypassed(inner):
+    plain, passes_on = (kind(copy.deepcopy(inner)) for kind in (Squashed, PassesOn))
+    for model in (plain, passes_on):
+        irolib.fit(model, clinics(), steps=10, lr=0.1)
+    x = torch.tensor([[1.0], [5.0]])
+    expected = plain(x, 0.5).flatten().detach()
+    torch.testing.assert_close(irolib.predict(passes_on, x, 0.5), expected)
