@@ -138,6 +138,21 @@ def test_a_formula_that_was_never_worked_out(path, stored):
     check(path, {"x": [1, 2], "y": [nan, 5]}, allow_gaps=True)
 
 
+@pytest.mark.parametrize("yes", ["1", "true"])
+def test_an_array_formula_that_was_never_worked_out(path, yes):
+    workbook([["x", "y"], [1, "=A2:A3*2"], [2, 0], [0, 0]]).save(path)
+    rewrite(path, "<f>A2:A3*2</f><v/>", '<f t="array" ref="B2:B3">A2:A3*2</f><v>0</v>')
+    rewrite(path, 'OnLoad="1"', f'OnLoad="{yes}"', part="xl/workbook.xml")
+    check(path, {"x": [1, 2, 0], "y": [nan, nan, 0]}, allow_gaps=True)
+
+
+def test_a_carriage_return_and_a_blank_beside_the_header(path):
+    rows = [["site", "x", " "], ["A_x000D_", 1], ["site", "x"], ["A", 2]]
+    workbook(rows).save(path)
+    with pytest.warns(UserWarning, match="repeats of the header"):
+        check(path, {"site": ["A", "A"], "x": [1, 2]})
+
+
 @pytest.mark.parametrize(
     ("cell", "result"),
     [("><f>A2-1</f><v>0</v>", 0), (' t="str"><f>""</f><v/>', nan)],

@@ -43,11 +43,11 @@ def without_extras(
     """Leave out repeated headers, rules and closing notes; refuse a closing total."""
     repeats, rules, summaries = [], [], []
     notes: list[Row] = []  # lone cells after a gap, held until more data follows
-    last = 0
+    last, names = 0, header[: extent(header)]
     for row in rows:
         number, cells = row
         first = cells[0] or cells[indent(cells)]
-        if cells == header:
+        if cells[: len(names)] == names and not any(cells[len(names) :]):
             repeats.append(number)
         elif first[0] in _DASHES and not "".join(cells).strip(_DASHES):
             rules.append(number)

@@ -12,6 +12,7 @@ from typing import Any
 
 import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from irolib.tabular._reading.limits import check_bytes, check_cells
@@ -22,6 +23,7 @@ _LAST_ROW = 1_048_576  # of any sheet, by the format's rules
 _MAX_TEXTS = 200_000_000  # bytes of shared texts, which openpyxl loads whole
 _MAX_PART = 50_000_000  # bytes of any other part that it loads whole, such as styles
 _MAX_RATIO = 100  # real sheets unzip to about ten times their size
+_RECALCULATE = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -57,7 +59,7 @@ def workbook_rows(
             with zipfile.ZipFile(file) as archive:
                 _check_sizes(archive)
                 # Asked directly: where the workbook is silent, openpyxl assumes yes.
-                stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+                stale = bool(_RECALCULATE.search(archive.read("xl/workbook.xml")))
             book = openpyxl.load_workbook(file, read_only=True, keep_links=False)
             with closing(book):
                 sheet = _Sheet(_choose_sheet(book, name), stale)
@@ -80,6 +82,7 @@ class _Sheet(WorkSheetParser):
 
     def __init__(self, sheet: Any, never_calculated: bool = False) -> None:
         book, self.sheet, self.never_calculated = sheet.parent, sheet, never_calculated
+        self.unsaved_until: dict[int, int] = {}  # by column, a row
         dates = book.epoch, book._date_formats, book._timedelta_formats
         super().__init__(sheet._get_source(), sheet._shared_strings, True, *dates)
 
@@ -88,7 +91,12 @@ class _Sheet(WorkSheetParser):
         cell = ReadOnlyCell(self.sheet, **super().parse_cell(element))
         absent = cell.value is None and cell.data_type != "str"  # "" is a result
         doubtful = absent or (self.never_calculated and cell.value == 0)
-        return cell, doubtful and element.find(FORMULA_TAG) is not None
+        if doubtful and (formula := element.find(FORMULA_TAG)) is not None:
+            if formula.get("t") == "array":  # it is written in its first cell only
+                left, _, right, last = range_boundaries(formula.get("ref"))
+                self.unsaved_until |= dict.fromkeys(range(left, right + 1), last)
+            return cell, True
+        return cell, doubtful and cell.row <= self.unsaved_until.get(cell.column, 0)
 
     def filled_rows(self) -> Iterator[tuple[int, list[tuple[Any, bool]]]]:
         with self.source:
@@ -168,4 +176,4 @@ def _as_text(cell: Any, decimal: str) -> str:
         return str(value).zfill(len(cell.number_format))  # 7, shown as 007
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
-    return str(value).strip()
+    return str(value).replace("_x000D_", "\r").strip()  # openpyxl leaves this escape
