@@ -161,6 +161,17 @@ def test_a_network_serves_a_conflicting_domain_as_well_as_a_line_does(bend):
     )
 
 
+def test_a_network_cannot_pass_by_learning_one_row_domains_by_heart():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3_300, 10))
+    y = rng.normal(X[:, 0])
+    line, network = (
+        IRORegressor(hidden).fit(X[:300], y[:300], domains=range(300)).predict(X[300:])
+        for hidden in ((), (32,))
+    )
+    assert np.mean((network - y[300:]) ** 2) < 1.15 * np.mean((line - y[300:]) ** 2)
+
+
 def test_the_widths_may_come_as_an_array():
     X, y, site = table(120, 3, 0)
     models = (IRORegressor(widths, steps=10) for widths in ((4, 4), np.array([4, 4])))

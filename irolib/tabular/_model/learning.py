@@ -25,9 +25,9 @@ from irolib.levels import level_grid
 from irolib.losses import Loss, cross_entropy, squared
 from irolib.mapping import flatten_single_output
 from irolib.objectives import Forward
-from irolib.risk import cvar, tail_weights
+from irolib.risk import tail_weights
 from irolib.scalarisation import MinNorm, PointMass
-from irolib.state import snapshot
+from irolib.tabular._model.judging import Judge, hold_out, part_of
 from irolib.tabular._model.model import TableModel
 from irolib.training import fit
 
@@ -36,7 +36,6 @@ FINE_KNOTS = 61  # where solving is cheap
 CHEAP, DEAR = 2e6, 3e8  # multiplications for one step of the solver at one level
 LINEAR_STEPS, NETWORK_STEPS = 200, 500
 PATIENCE = 100  # steps that a network may go without improving
-LEAST_GAIN = 0.02  # of the risk; less is often luck, and not worth a fifth of the rows
 SEARCH_EVERY = 20  # steps between searches for Q
 ANCHOR_EVERY = 35  # steps between passes over all the rows of a large table
 BATCH_ROWS = 8_192  # a table with more is trained on batches of about this many rows
@@ -79,17 +78,21 @@ def train(
 
     The rows are in standard units, and may be whitened in place by `stretch`.
     """
-    options = shares, stretch, alpha, classes, steps, seed
-    if hidden:
-        # It is stopped before it learns noise, by rows that the line has not seen.
-        kept, held = _hold_out(data, classes, seed)
-        model = _linear(kept, *options, alone=False)
+    options = stretch, alpha, classes, steps, seed
+    # A network is stopped before it learns noise, by rows that no part has seen.
+    if hidden and (rows := hold_out(data, classes, seed)).sum() > 1:
+        (kept, own), (held, theirs) = (part_of(data, shares, r) for r in (~rows, rows))
+        model = _linear(kept, own, *options, alone=False).requires_grad_(False)
+        model.set_network(hidden, seed)
         held.X *= torch.from_numpy(stretch)
-        loss = cross_entropy if classes else squared
-        model.requires_grad_(False).set_network(hidden, seed)
-        if model.unit > 0 and _helps(model, kept, held, shares, loss, steps, seed):
-            return model.requires_grad_(False).eval()
-    return _linear(data, *options, alone=True).requires_grad_(False).eval()
+        judge = Judge(held, theirs, cross_entropy if classes else squared)
+        if model.unit > 0:
+            stop = {"validation": held, "score": judge.score, "patience": PATIENCE}
+            most = steps or NETWORK_STEPS
+            _correct(model, kept, own, judge.loss, None, most, seed, **stop)
+            if judge.keeps_network(model):
+                return model.requires_grad_(False).eval()
+    return _linear(data, shares, *options, alone=True).requires_grad_(False).eval()
 
 
 def _linear(
@@ -128,35 +131,6 @@ def _linear(
         on_slopes = torch.tensor(penalty * stretch**2)
         _correct(model, data, shares, loss, on_slopes, steps or LINEAR_STEPS, seed)
     return model
-
-
-def _helps(
-    model: TableModel,
-    kept: Domains,
-    held: Domains,
-    shares: np.ndarray,
-    loss: Loss,
-    steps: int | None,
-    seed: int,
-) -> bool:
-    """Train the network, and keep as much of it as helps the held-out rows."""
-
-    def score(model: Any, held: Domains) -> float:
-        levels = level_grid(model.span, 6)
-        risks = risk_profile(model, held, levels, loss=loss)
-        return cvar(risks, levels, shares).mean().item()
-
-    stop = {"validation": held, "score": score, "patience": PATIENCE}
-    _correct(model, kept, shares, loss, None, steps or NETWORK_STEPS, seed, **stop)
-    # `fit` never scores the start, and less of the network may be better.
-    head, trained = model.network.head, snapshot(model.network.head)
-
-    def keep(part: float) -> float:
-        head.load_state_dict({name: part * value for name, value in trained.items()})
-        return score(model, held)
-
-    without, best = keep(0), min((0.25, 0.5, 1), key=keep)
-    return keep(best) < (1 - LEAST_GAIN) * without
 
 
 def _logistic(
@@ -210,20 +184,6 @@ def _correct(
         seed=seed,
         **stop,
     )
-
-
-def _hold_out(data: Domains, classes: int, seed: int) -> tuple[Domains, Domains]:
-    """Split off a fifth of each domain, or less of a very large one."""
-    index, generator = data.index, torch.Generator().manual_seed(seed)
-    held = torch.zeros(len(data), dtype=torch.bool)
-    most = max(LEAST_BATCH, 4 * BATCH_ROWS // data.n_domains)
-    for rows in data.rows_by_domain():
-        held[rows[torch.randperm(len(rows), generator=generator)[::5][:most]]] = True
-    # Training needs a row of every domain and class, even if it serves on both sides.
-    kept = ~held | (data.sizes == 1)[index]
-    if classes:
-        kept[np.unique(data.y.numpy(), return_index=True)[1]] = True
-    return data._take(kept.nonzero()[:, 0]), data._take(held.nonzero()[:, 0])
 
 
 @dataclass
