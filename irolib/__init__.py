@@ -1,10 +1,11 @@
 """Imprecise risk optimisation: train one model, and let its operator choose λ."""
 
-from irolib.augmenting import augment, freeze
+from irolib.augmenting import augment
 from irolib.beta import BetaMinNorm, FixedBeta
 from irolib.criterion import IROLoss
 from irolib.domains import Domains
 from irolib.evaluation import cvar_curve, predict, risk_profile
+from irolib.freezing import freeze
 from irolib.history import History
 from irolib.ideal import Ideal, ideal_linear, ideal_trained, max_regret, regret
 from irolib.levels import level_grid

@@ -1,21 +1,25 @@
-"""Make an ordinary network take λ, and turn a model that takes λ back into one."""
+"""Make an ordinary network take λ."""
 
-import copy
 import threading
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from inspect import signature
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from irolib.checks import as_levels
-from irolib.inputs import Inputs
+from irolib.inputs import Inputs, each
 from irolib.mapping import Head
 from irolib.models import LevelCurve, is_hooked, times
 from irolib.parallel import Team
 from irolib.state import keep_buffers, placement
+
+SEVERAL_HEADS = (
+    "the network has more outputs than {!r}, where λ enters, so λ may miss some. If it "
+    "has several heads, name a layer before them with augment(..., layer=...)"
+)
 
 
 def augment(
@@ -67,6 +71,8 @@ def augment(
 class Augmented(nn.Module):
     """A network, and a FiLM on the input of one of its linear layers."""
 
+    example: Inputs = None  # the first batch, on which `freeze` checks its work
+
     def __init__(
         self, network: nn.Module, layer: str, n_domains: int, knots: int
     ) -> None:
@@ -90,7 +96,7 @@ class Augmented(nn.Module):
         return [p for p in self.film.parameters() if p.requires_grad]
 
     def forward(self, x: Inputs, lam: Tensor | float) -> Tensor:
-        return self._run(x, lambda given, output: output + self._change(given, lam))
+        return self._run(x, partial(self._at, lam))
 
     def run_trunk(self, x: Inputs) -> Head | None:
         """Run the network as it is, and return its outputs as a function of λ.
@@ -106,59 +112,60 @@ class Augmented(nn.Module):
         put_back = keep_buffers(self) if first else None
         calls = []
 
-        def note(given: Tensor, output: Tensor) -> Tensor:
+        def note(given: tuple, output: Tensor) -> Tensor:
             calls.append((given, output, output._version))
             return output
 
         result = self._run(x, note, check_order=first and self.guessed)
+        if first:
+            self.example = each(Tensor.detach, x)
         given, output, version = calls[-1]
         untouched = result is output and output._version == version
         self.ends_at_layer = untouched and len(calls) == 1
         if self.ends_at_layer:
-            return lambda lam: output + self._change(given, lam)
+            return lambda lam: self._at(lam, given, output)
+        if first and self.guessed and result.numel() > len(calls) * output.numel():
+            warnings.warn(SEVERAL_HEADS.format(self.layer_name), stacklevel=2)
         if put_back:  # this pass is wasted, and must not count
             put_back()
         return None
 
-    def folded(self, lam: Tensor) -> nn.Module | None:
-        """Give a copy of the network with one level in its layer's weights."""
-        hooked = is_hooked(self) or is_hooked(self.layer)
-        if hooked or type(self.layer) is not nn.Linear:
-            return None
-        weight, bias = self._changes(lam)
-        network = copy.deepcopy(self.network)
-        layer = network.get_submodule(self.layer_name)
-        # New parameters, since the old ones may be tied to another layer's.
-        layer.weight = nn.Parameter(self.layer.weight + weight)
-        if self.layer.bias is not None:
-            layer.bias = nn.Parameter(self.layer.bias + bias)
-        return network
-
-    def _changes(self, lam: Tensor | float) -> tuple[Tensor, Tensor]:
-        """What the FiLM adds to the layer's weight, and to its bias."""
+    def changes(self, lam: Tensor | float) -> tuple[Tensor, Tensor]:
+        """Give what the FiLM adds to the layer's weight, and to its bias."""
         film, weight = self.film(lam), self.layer.weight
         return weight * film[0], weight @ film[1:].sum(dim=0)
 
-    def _change(self, given: Tensor, lam: Tensor | float) -> Tensor:
-        weight, bias = self._changes(lam)
+    def _at(self, lam: Tensor | float, inputs: tuple, output: Tensor) -> Tensor:
+        """Give the layer's output at a level, from the one that it gave by itself."""
+        given, *rest = inputs
+        if type(self.layer).forward is not nn.Linear.forward:  # masked, say
+            scale, *shift = self.film(lam)
+            return self.layer.forward(given * (1 + scale) + sum(shift), *rest)
+        weight, bias = self.changes(lam)
         rows = given.reshape(-1, given.shape[-1])
-        return (times(rows, weight) + bias).reshape(*given.shape[:-1], -1)
+        return output + (times(rows, weight) + bias).reshape(output.shape)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A saved model holds no rows, and meets its next batch as its first."""
+        return super().__getstate__() | {"example": None, "ends_at_layer": None}
 
     def _run(
         self,
         x: Inputs,
-        at_layer: Callable[[Tensor, Tensor], Tensor],
+        at_layer: Callable[[tuple, Tensor], Tensor],
         *,
         check_order: bool = False,
     ) -> Tensor:
-        """Run the network, with ``at_layer(input, output)`` as the layer's output."""
+        """Run the network, with ``at_layer(inputs, output)`` as the layer's output."""
         layer, thread, ran = self.layer, threading.get_ident(), []
 
         def hook(module: nn.Module, args: tuple, output: Tensor) -> Tensor:
             if threading.get_ident() != thread:  # another caller's, with its own λ
                 return output
             ran.append(module)
-            return at_layer(args[0], output) if module is layer else output
+            if module is layer and not args:
+                raise ValueError(f"call the layer {self.layer_name!r} with no keyword")
+            return at_layer(args, output) if module is layer else output
 
         watched = self.network.named_modules() if check_order else [("", layer)]
         names: dict[nn.Module, str] = {
@@ -166,10 +173,10 @@ class Augmented(nn.Module):
         }
         hooks = [m.register_forward_hook(hook) for m in names]
         try:
-            result = _main_output(_call(self.network, x))
+            result = call(self.network, x)
         finally:
-            for each in hooks:
-                each.remove()
+            for handle in hooks:
+                handle.remove()
         advice = "name another with augment(..., layer=...)"
         if ran and ran[-1] is not layer:
             advice = f"the last to run is augment(..., layer={names[ran[-1]]!r})"
@@ -180,51 +187,21 @@ class Augmented(nn.Module):
         return result
 
 
-def freeze(model: nn.Module, lam: float) -> nn.Module:
-    """Fix the level, and give back an ordinary module for deployment.
-
-    It is a copy, in evaluation mode, which `torch.export` takes. From :func:`augment`
-    you get your own kind of network, called as before, with λ folded into its weights.
-
-    Examples
-    --------
-    >>> plain = freeze(augment(nn.Linear(3, 2), n_domains=5), lam=0.8)
-    >>> plain
-    Linear(in_features=3, out_features=2, bias=True)
-    """
-    model, level = Team(model).model, as_levels(lam)
-    if level.numel() != 1:
-        raise ValueError(f"lam must be one level, got {level.numel()}")
-    level = level.reshape(()).to(*placement(model))
-    with torch.no_grad():
-        plain = model.folded(level) if isinstance(model, Augmented) else None
-    if plain is None:
-        plain = AtLevel(copy.deepcopy(model), level)
-    plain.zero_grad()
-    return plain.eval()
-
-
-class AtLevel(nn.Module):
-    """A model with its level fixed."""
-
-    def __init__(self, model: nn.Module, lam: Tensor) -> None:
-        super().__init__()
-        self.model, self.lam = model, nn.Buffer(lam)
-
-    def forward(self, x: Inputs) -> Tensor:
-        return self.model(x, self.lam)
-
-
-def _call(network: nn.Module, x: Inputs) -> Any:
+def call(network: nn.Module, x: Inputs) -> Tensor:
+    """Unpack the inputs if the network takes them so, and give its main output."""
     args = tuple(x) if isinstance(x, tuple | list) and not hasattr(x, "to") else ()
     named = dict(x) if isinstance(x, Mapping) else {}
     if not (args or named):
-        return network(x)
+        return _main_output(network(x))
     try:
         signature(network.forward).bind(*args, **named)
-    except TypeError:  # it takes them as one argument
-        return network(x)
-    return network(*args, **named)
+    except TypeError as mismatch:  # it takes them as one argument
+        try:
+            return _main_output(network(x))
+        except (TypeError, AttributeError) as error:
+            error.add_note(f"X was passed whole. Unpacked, forward() {mismatch}.")
+            raise
+    return _main_output(network(*args, **named))
 
 
 def _main_output(result: Any) -> Tensor:

@@ -140,8 +140,10 @@ class Domains:
     def to(self, device: torch.device | str, dtype: torch.dtype) -> Self:
         """Move to a device, with `dtype` for the floating-point tensors."""
         moved = copy.copy(self)
-        for name in ("X", "y", "index", "sizes", "_grouped"):
+        for name in ("X", "index", "sizes", "_grouped"):
             setattr(moved, name, move(getattr(self, name), device, dtype))
+        # Half precision would round the targets, and losses are never taken in it.
+        moved.y = move(self.y, device, torch.promote_types(dtype, torch.float32))
         return moved
 
     def _take(self, rows: Tensor) -> Self:

@@ -77,7 +77,9 @@ class Recorder:
 
     def step(self, choice: Choice, values: Tensor) -> float:
         """Note a step, just before its update, and return the gradient's norm."""
-        norms = [vector_norm(p.grad) for p in self.parameters if p.grad is not None]
+        grads = (p.grad for p in self.parameters if p.grad is not None)
+        dense = (g.coalesce().values() if g.is_sparse else g for g in grads)
+        norms = list(map(vector_norm, dense))
         norm = vector_norm(torch.stack(norms)).cpu() if norms else torch.zeros(())
         if not all(map(math.isfinite, [norm.item(), *values.tolist()])):
             raise FloatingPointError("the loss or its gradient is NaN or infinite")

@@ -1,5 +1,6 @@
 """The loss of each row."""
 
+import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -59,24 +60,38 @@ def row_losses(loss: Loss, outputs: Tensor, y: Tensor) -> Tensor:
         )
     losses = widening(lambda y: loss(outputs, y), y, torch.long, outputs.dtype)
     if losses.shape != (len(y),):
+        cure = "torch's own losses need reduction='none'"
+        if losses.ndim > 1:
+            cure = "sum or average each row's, as .flatten(1).mean(1) does"
         raise ValueError(
             f"loss must return one value a row, shape ({len(y)},), but returned "
-            f"{tuple(losses.shape)}; torch's own losses need reduction='none'"
+            f"{tuple(losses.shape)}; {cure}"
         )
     return losses
 
 
 def check_targets(loss: Loss, y: Tensor, n_outputs: int) -> None:
     """Refuse classes that the model has no logit for, such as -1 and 1."""
+    if hasattr(loss, "ignore_index") and (y == loss.ignore_index).any():
+        warnings.warn(
+            f"the loss ignores the target {loss.ignore_index}, but such rows still "
+            "count in their domain's mean, so its risk looks too low: leave them out",
+            stacklevel=2,
+        )
     if loss not in (cross_entropy, zero_one):
         return
+    if y.ndim != 1:
+        raise ValueError(
+            f"for {loss.__name__}, y must hold one class number a row; it has shape "
+            f"{tuple(y.shape)}. For several, pass a loss that gives each row's mean"
+        )
     top = max(n_outputs - 1, 1)
     classes = y.cpu().double()
     soft = n_outputs == 1 and loss is cross_entropy  # chances will do as targets
     fractional = not soft and (classes != classes.round()).any()
-    if y.ndim != 1 or classes.min() < 0 or classes.max() > top or fractional:
+    if classes.min() < 0 or classes.max() > top or fractional:
         raise ValueError(
             f"for {loss.__name__} with {n_outputs} output(s), y must hold one class "
-            f"number from 0 to {top} a row; it has shape {tuple(y.shape)} and runs "
+            f"number from 0 to {top} a row; it runs "
             f"from {classes.min():g} to {classes.max():g}"
         )

@@ -92,13 +92,20 @@ def warn_of_unseen(last_seen: Tensor) -> None:
 
 
 def warn_of_missed_knots(model: nn.Module, n_domains: int, q: Scalarisation) -> None:
-    """Warn if some knot has no level of the grid near it."""
+    """Warn if some knot has no level of the grid near it, or many levels no knot."""
     grid = q._levels_to_cover(n_domains)
     if grid is None:
         return
     for curve in model.modules():
         if not isinstance(curve, LevelCurve):
             continue
+        if curve.offsets.shape[-1] > 1 and 1 < (curve.n_domains or 0) <= n_domains / 2:
+            warnings.warn(
+                f"the model was made for {curve.n_domains} domains, and the data have "
+                f"{n_domains}, so it cannot tell the higher levels apart",
+                stacklevel=CALLER,
+            )
+            return
         reach = curve.blend(grid[:, None]).amax(dim=0)
         if (reach < 1e-3).any():  # a level on one knot reaches the next by rounding
             cure = (

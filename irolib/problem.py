@@ -162,8 +162,9 @@ class Problem:
 
         if len(levels) == 1:
             outputs, risks = one_by_one()
-        elif len(copies) == 2 and self._is_least_squares():
-            outputs = model.at_levels(data.X, levels, *copies)  # type: ignore[operator]
+        elif self._is_least_squares(copies):
+            own = sorted(copies, key=Tensor.dim)  # the shared part, then the offsets
+            outputs = model.at_levels(data.X, levels, *own)  # type: ignore[operator]
             risks = data.mean((outputs - data.y).square())
         else:
             outputs, risks = self._map(
@@ -172,10 +173,13 @@ class Problem:
         risks = self.team.total(risks)
         return Pass(levels, outputs, risks, self._scores(data, levels, outputs, risks))
 
-    def _is_least_squares(self) -> bool:
-        """With one target, and in full precision: the rest needs `_forward`'s care."""
-        y, linear = self.data.y, shortcut(self.model, "takes_many_levels")
-        return linear and self.loss is squared and y.ndim == 1 and y.itemsize >= 4
+    def _is_least_squares(self, copies: Sequence[Tensor]) -> bool:
+        """With one target a row, in the weights' type: the rest needs more care."""
+        if len(copies) != 2 or not shortcut(self.model, "takes_many_levels"):
+            return False
+        X, y = self.data.X, self.data.y
+        paired = y.shape == X.shape[:1] and y.dtype == copies[0].dtype
+        return paired and self.loss is squared
 
     def _check_norms(self, levels: Tensor) -> None:
         """Ask, when vmap first fails, whether a misplaced batch norm is the cause."""

@@ -39,14 +39,19 @@ def mode(model: nn.Module, *, training: bool) -> Iterator[None]:
     ]
     model.train(training)
     kept = {part for module in on_purpose for part in module.modules()}
-    for module, was_training in before:
-        if module in kept:
-            module.training = was_training
+    _set_modes([pair for pair in before if pair[0] in kept])
     try:
         yield
     finally:
-        for module, was_training in before:
-            module.training = was_training
+        _set_modes(before)
+
+
+def _set_modes(modes: list[tuple[nn.Module, bool]]) -> None:
+    """Go through `train`, parents first: some layers, such as LoRA's, do work there."""
+    for module, training in modes:
+        if module.training != training:
+            module.train(training)
+        module.training = training  # even if its `train` has a mind of its own
 
 
 def _frozen(module: nn.Module) -> bool:
@@ -101,6 +106,13 @@ def snapshot(model: nn.Module) -> dict[str, Any]:
         name: value.clone() if torch.is_tensor(value) else copy.deepcopy(value)
         for name, value in model.state_dict().items()
     }
+
+
+def duplicate(model: nn.Module) -> nn.Module:
+    """Copy a model, though it may hold on to tensors of its last pass."""
+    held = (value for part in model.modules() for value in vars(part).values())
+    computed = (t for t in held if torch.is_tensor(t) and not t.is_leaf)
+    return copy.deepcopy(model, {id(t): t.detach().clone() for t in computed})
 
 
 def placement(model: nn.Module) -> tuple[torch.device, torch.dtype]:

@@ -93,7 +93,8 @@ def fit(
         With running weights, its last step moves the model to its mean over the last
         third of the steps.
     optimizer : Optimizer, optional
-        Any torch optimiser over the model's parameters, used with no decay.
+        Any torch optimiser over the model's parameters, used with no decay. Pass one
+        if the loss has parameters to train too.
     tolerance : float
         Stop when the gradient's norm is at most this (Algorithm 1's ε).
     validation : Domains or loader, optional
@@ -164,6 +165,7 @@ def fit(
     def backward(loss_of: Callable[..., Tensor], *batch: Domains) -> Any:
         torch.clear_autocast_cache()  # it holds the weights as they were a step ago
         plain.zero_grad()
+        optimizer.zero_grad()  # it may also hold a loss's own parameters
         mean = loss_of(model, *batch)
         mean.backward()
         return mean.detach()

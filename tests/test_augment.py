@@ -353,3 +353,106 @@ def test_an_optimiser_made_before_augment_is_reported():
         for _ in range(51):
             criterion(model, TABLE, Y, DOMAIN).backward()
             optimizer.step()
+
+
+class ReadsItsHead(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(4, 9)
+
+    def forward(self, tokens):
+        self.features = nn.functional.embedding(tokens, self.head.weight).mean(1)
+        return self.head(self.features)
+
+
+def test_freezing_keeps_the_outputs_of_a_network_that_reads_its_heads_weight():
+    model = scrambled(augment(ReadsItsHead(), D))
+    fit(model, [(TOKENS, Y, DOMAIN)], n_domains=D, loss="cross_entropy", steps=1)
+    torch.testing.assert_close(freeze(model, 1)(TOKENS), predict(model, TOKENS, 1))
+    assert copy.deepcopy(model).example is None
+
+
+class Cosine(nn.Linear):
+    def forward(self, x):
+        unit = nn.functional.normalize
+        return unit(x) @ unit(self.weight).T
+
+
+def test_a_layer_with_its_own_forward_keeps_its_rule():
+    model = augment(Cosine(3, 2), D)
+    torch.testing.assert_close(predict(model, TABLE, 1), model.network(TABLE))
+    outputs = predict(scrambled(model), 10 * TABLE, [0, 1])
+    assert outputs.abs().max() < 1.0001 and not torch.allclose(*outputs)
+    torch.testing.assert_close(freeze(model, 1)(10 * TABLE), outputs[1])
+
+
+class SideBySide(TwoHeads):
+    def forward(self, x):
+        return torch.cat(super().forward(x), dim=1)
+
+
+def test_a_level_that_reaches_only_one_head_is_reported():
+    with pytest.warns(UserWarning, match="several heads"):
+        predict(augment(SideBySide(True), D), TABLE, 0)
+    model = scrambled(augment(SideBySide(True), D, layer="body"))
+    assert (predict(model, TABLE, [0, 1]).diff(dim=0) != 0).all()
+
+
+def test_a_model_made_for_far_fewer_domains_is_reported():
+    with pytest.warns(UserWarning, match="made for 3 domains, and the data have 24"):
+        fit(augment(nn.Linear(3, 1), D), Domains(TABLE, Y, range(N)), steps=1)
+
+
+def test_targets_are_not_rounded_to_a_half_precision():
+    network = nn.Linear(3, 1, bias=False).bfloat16()
+    nn.init.zeros_(network.weight)
+    loss = IROLoss(D).eval()(
+        augment(network, D), TABLE, torch.full([N], 1001.0), DOMAIN
+    )
+    assert loss.item() == pytest.approx(1001**2, rel=1e-6)
+
+
+def test_rows_that_a_loss_ignores_are_reported():
+    loss, batch = nn.CrossEntropyLoss(reduction="none"), (TABLE, -100 * Y, DOMAIN)
+    with pytest.warns(UserWarning, match="ignores the target -100"):
+        irolib.risk_profile(augment(nn.Linear(3, 2), D), [batch], 0, loss=loss)
+
+
+class Merging(nn.Linear):
+    """As a LoRA layer does, it changes form when its mode does."""
+
+    merged = False
+
+    def train(self, mode=True):
+        self.merged = not mode
+        return super().train(mode)
+
+
+def test_predicting_gives_a_layer_back_in_its_training_form():
+    model = augment(nn.Sequential(Merging(3, 3), nn.Linear(3, 2)), D)
+    predict(model, TABLE, 0)
+    assert not model.network[0].merged
+
+
+def test_a_losss_own_parameters_and_sparse_gradients_train_as_in_a_plain_loop():
+    def trained(by_fit):
+        with seeded(0):
+            network = nn.Sequential(nn.EmbeddingBag(9, 4, sparse=True), nn.Linear(4, 1))
+        model, spread = augment(network, D), nn.Parameter(torch.zeros(()))
+        criterion = IROLoss(D, loss=lambda a, y: (a - y) ** 2 / spread.exp() + spread)
+        sgd = torch.optim.SGD([*model.parameters(), spread], 0.05)
+        if by_fit:
+            fit(
+                model,
+                [(TOKENS, Y, DOMAIN)],
+                criterion=criterion,
+                optimizer=sgd,
+                steps=5,
+            )
+        for _ in range(0 if by_fit else 5):
+            sgd.zero_grad()
+            criterion(model, TOKENS, Y, DOMAIN).backward()
+            sgd.step()
+        return [*model.parameters(), spread]
+
+    torch.testing.assert_close(trained(True), trained(False))
