@@ -15,6 +15,7 @@ from irolib.problem import Problem
 
 SMALL_MODEL = 2_000  # parameters; up to here a search at every step is cheap
 LARGE_MODEL_SEARCH_EVERY = 30
+MEMORY = 0.98  # of Q from one step to the next, once a batch has lacked a domain
 
 
 class Choice(NamedTuple):
@@ -100,6 +101,9 @@ class MinNorm(Scalarisation):
     With ``every=1`` or no floor the search is exact, and costs a backward pass for each
     level. Otherwise, in a network with FiLM or from :func:`augment`, it compares the
     gradients at those layers alone, which costs little.
+
+    With running weights, once a batch has lacked a domain, Q is a moving average of the
+    searches. One batch's Q would depend on who is in it, and so bias the step.
     """
 
     floor: float = 0.5
@@ -121,7 +125,13 @@ class MinNorm(Scalarisation):
             gram = (jacobian @ jacobian.T).detach().numpy()
             if not np.isfinite(gram).all():
                 raise FloatingPointError("the loss or its gradient is NaN or infinite")
-            self._weights = torch.from_numpy(nearest(gram, self.floor))
+            weights = torch.from_numpy(nearest(gram, self.floor))
+            if getattr(problem.objective, "has_met_absence", False):
+                before = self._weights
+                if before is None or problem.step == 0:
+                    before = evenly(levels).weights
+                weights = weights.lerp(before, MEMORY ** self._interval(problem))
+            self._weights = weights
         return Choice(levels, self._weights)
 
     def _levels_to_cover(self, n_domains: int) -> Tensor:

@@ -316,3 +316,12 @@ def test_large_inputs_are_scored_a_few_at_a_time():
 def test_zero_one_gives_error_rates(logits, y):
     data, model = Domains(logits, y, [0, 0, 1, 1]), irolib.IgnoreLevel(nn.Identity())
     assert irolib.risk_profile(model, data, 0, loss="zero_one").tolist() == [0.5, 1]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_search_is_not_biased_by_a_domain_that_most_batches_lack(seed):
+    domain = torch.arange(3).repeat_interleave(torch.tensor([990, 990, 20]))
+    rows = TensorDataset(torch.ones(2000, 1), 3.0 * (domain == 2), domain)
+    model = HyperLinear(1, 3, bias=False)
+    fit(model, DataLoader(rows, 32, shuffle=True), n_domains=3, seed=seed)
+    assert irolib.predict(model, [1], 0).item() == pytest.approx(1, abs=0.1)
