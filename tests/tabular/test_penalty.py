@@ -225,3 +225,12 @@ def test_new_gaps_in_a_wide_table_give_one_warning_and_the_fit_without_them():
     rest = X.iloc[:, 300:]
     assert len(caught) == 1
     assert guessed == pytest.approx(IRORegressor(alpha=50).fit(rest, y).predict(rest))
+
+
+def test_a_network_is_not_kept_for_the_sake_of_one_outlier():
+    rng = np.random.default_rng(7)
+    X, _ = rng.normal(size=(600, 4)), rng.normal(size=(5000, 4))
+    y = X @ [2, 1, 0, 0] + 0.5 * rng.normal(size=600)
+    y[rng.choice(600, 2)] = 60
+    model = IRORegressor((16,)).fit(X, y, domains=np.arange(600) % 6)
+    assert "so it was dropped" in model.notes_[0]

@@ -375,3 +375,24 @@ def test_notes_come_in_order_of_importance():
     page = report_on(X, y, site).to_html()
     words = ["repeats y", "fewer than 10 rows", "were ignored", "Missing values"]
     assert sorted(words, key=page.index) == words
+
+
+def test_one_huge_target_that_is_well_predicted_is_no_reason_for_distrust():
+    rng = np.random.default_rng(0)
+    area = np.append(5000, rng.lognormal(5, 0.4, 299))
+    report = report_on(area[:, None], rng.normal(2000 * area, 2e4), np.arange(300) % 6)
+    assert "Do not rely" not in report.verdict
+
+
+def test_the_rivals_do_not_depend_on_the_targets_units():
+    X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    y, site = 3 * X[:, 0] + 2 * X[:, 1] ** 2, np.arange(300) % 3
+    large, small = (report_on(X, k * y, site).comparison["mean"] for k in (1, 2**-14))
+    np.testing.assert_allclose(small * 2**28, large, rtol=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_luck_of_a_one_row_domain_is_no_finding():
+    rng = np.random.default_rng(6)
+    X, site = rng.normal(size=(600, 3)), np.append(np.arange(594) % 3, range(3, 9))
+    assert report_on(X, 3 * X[:, 0] + rng.normal(size=600), site).finding != "matters"

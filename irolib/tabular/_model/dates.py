@@ -105,7 +105,8 @@ def _read(
             f"column '{column.name}' is one of dates, but holds "
             f"{listed(column[bad].unique())} in {rows_of(bad)}. Write them like "
             f"2024-03-31{like}, or convert them with pd.to_datetime(column, "
-            "format=...). If they are labels, fit on column.astype('category')"
+            "format=...). A year must lie from 1600 to 2999, so make 9999 a gap. If "
+            "they are labels, fit on column.astype('category')"
         )
     return days, day_first, any(match and match["zone"] for match in clear)
 

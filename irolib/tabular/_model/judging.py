@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from irolib.domains import Domains
-from irolib.evaluation import risk_profile
+from irolib.evaluation import predict, risk_profile
 from irolib.levels import level_grid
 from irolib.losses import Loss
 from irolib.risk import cvar
@@ -56,11 +56,20 @@ class Judge(NamedTuple):
 
     def keeps_network(self, model: TableModel) -> bool:
         """Scale the network to its best size, and say if it then clearly helps."""
-        head, trained = model.network.head, snapshot(model.network.head)
+        head, held = model.network.head, self.held
+        trained = snapshot(head)
 
         def keep(part: float) -> float:
             head.load_state_dict({name: part * each for name, each in trained.items()})
-            return self.score(model, self.held)
+            return self.score(model, held)
 
-        without, best = keep(0), min((0.25, 0.5, 1), key=keep)
-        return keep(best) < (1 - LEAST_GAIN) * without
+        def losses() -> Tensor:
+            weights = (torch.from_numpy(self.shares) / held.sizes)[held.index]
+            return weights * self.loss(predict(model, held.X, 0), held.y)
+
+        without, before = keep(0), losses()
+        if keep(min((0.25, 0.5, 1), key=keep)) >= (1 - LEAST_GAIN) * without:
+            return False
+        # An outlier or two must not make up for harm to all the other rows.
+        gains = (before - losses()).sort().values
+        return bool(gains[: -min(5, 1 + len(held) // 100)].sum() > 0)

@@ -112,11 +112,11 @@ class Study:
                 squares[name] += self._means((values - losses["iro"][0]) ** 2, held)
             if hits is not None:
                 accuracies += self._means(hits, held)
-        spare = np.maximum(self.sizes.to_numpy() - 1, 1)
-        variances = {
-            name: (squares[name] - (risk - risks["iro"][0]) ** 2).clip(min=0) / spare
-            for name, risk in risks.items()
-        }
+        n, variances = self.sizes.to_numpy(), {}
+        for name, risk in risks.items():
+            spread = (squares[name] - (risk - risks["iro"][0]) ** 2).clip(min=0)
+            # The second term keeps a domain of a row or two from seeming certain.
+            variances[name] = (spread + squares[name] / n) / n
         return Scores(dict(risks), variances, None if hits is None else accuracies)
 
     def _refit_and_score(

@@ -34,7 +34,9 @@ def rival_losses(
         y, new_y = map(as_numbers, targets)
         constant, boosting = DummyRegressor(), ensemble.HistGradientBoostingRegressor
         stop = len(y) >= LEAST_TO_STOP
-    trees = boosting(early_stopping=stop, max_iter=500 if stop else 100, random_state=0)
+    # The usual tolerance is absolute, so a target in small units would stop the trees.
+    most = 500 if stop else 100
+    trees = boosting(early_stopping=stop, max_iter=most, tol=0, random_state=0)
     losses = {}
     for name, model in {"constant": constant, "boosting": trees}.items():
         model.fit(X, y, sample_weight=weights / weights.mean())

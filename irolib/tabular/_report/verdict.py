@@ -15,6 +15,7 @@ WORTHWHILE = 0.05  # a fall in error below this share is no real difference
 LARGE = 0.10  # a larger change is worth a mention, even if it may be chance
 STANDARD_ERRORS = 3  # more than the usual 2, since many levels get their chance
 LEAST_SKILL = 0.01  # a model must beat a constant's error by this share
+NO_LUCK = 0.5  # so large a fall is real, even where one huge target makes most of it
 LEAST_DOMAINS = 8  # with fewer, a comparison in new domains means little
 # With fewer domains, or fewer in the tail, a bootstrap's interval misses far too often.
 INTERVAL_DOMAINS, INTERVAL_TAIL = 40, 10
@@ -154,20 +155,22 @@ def _rivals(
         mean, se = rows.loc[place, "mean"], rows.loc[place, "gap_se"]
         ours, constant, boosting = mean[["iro", "constant", "boosting"]]
         words = f"Its average error in {where} is {say.number(ours)} at λ = 0"
-        lucky = constant - ours <= 2 * se["constant"]
-        if lucky or say.fall(constant, ours) < LEAST_SKILL:
+        if not _beats(ours, constant, se["constant"], LEAST_SKILL, say):
             headline = f"Do not rely on this model in {where}."
             rival = (
                 "which is not clearly better than giving every row the same "
                 f"prediction ({say.number(constant)})"
             )
             useless[place] = News(headline, f"{words}, {rival}.", bad=True)
-        lucky = ours - boosting <= 2 * se["boosting"]
-        if not lucky and say.fall(ours, boosting) >= WORTHWHILE:
+        if _beats(boosting, ours, se["boosting"], WORTHWHILE, say):
             headline = f"A standard model predicts better than this one in {where}."
             rival = f"against {say.number(boosting)} for gradient boosting, with no λ"
             beaten[place] = News(headline, f"{words}, {rival}.", bad=True)
     return useless, beaten
+
+
+def _beats(risk: float, other: float, se: float, least: float, say: Wording) -> bool:
+    return bool(say.fall(other, risk) >= (least if other - risk > 2 * se else NO_LUCK))
 
 
 def known_domains_verdict(price: pd.DataFrame, say: Wording) -> News:
