@@ -48,7 +48,7 @@ class RunningWeights:
     """
 
     needs_only_risks = takes_many_levels = True
-    has_met_absence = False  # whether any batch so far has lacked a domain
+    sees_batches = True  # tells a search for Q that one step's gradients are noisy
 
     def __init__(self, levels: Tensor, n_domains: int) -> None:
         self.levels = levels.double().clamp(max=1 - 1 / n_domains).unique()
@@ -60,7 +60,6 @@ class RunningWeights:
     def begin(self, present: Tensor) -> None:
         """Start a step, whose batch has rows of the domains marked `present`."""
         self.steps += 1
-        self.has_met_absence |= not present.all()
         self.waited = (self.steps - self.last_seen)[present]
         self.last_seen = self.last_seen.masked_fill(present, self.steps)
 

@@ -15,7 +15,6 @@ from irolib.problem import Problem
 
 SMALL_MODEL = 2_000  # parameters; up to here a search at every step is cheap
 LARGE_MODEL_SEARCH_EVERY = 30
-MEMORY = 0.98  # of Q from one step to the next, once a batch has lacked a domain
 
 
 class Choice(NamedTuple):
@@ -102,8 +101,8 @@ class MinNorm(Scalarisation):
     level. Otherwise, in a network with FiLM or from :func:`augment`, it compares the
     gradients at those layers alone, which costs little.
 
-    With running weights, once a batch has lacked a domain, Q is a moving average of the
-    searches. One batch's Q would depend on who is in it, and so bias the step.
+    A Q that is chosen on one small batch follows its luck, and biases the step on that
+    batch. So with running weights, searches under 30 steps apart are averaged.
     """
 
     floor: float = 0.5
@@ -126,11 +125,12 @@ class MinNorm(Scalarisation):
             if not np.isfinite(gram).all():
                 raise FloatingPointError("the loss or its gradient is NaN or infinite")
             weights = torch.from_numpy(nearest(gram, self.floor))
-            if getattr(problem.objective, "has_met_absence", False):
+            memory = 1 - self._interval(problem) / LARGE_MODEL_SEARCH_EVERY
+            if memory > 0 and getattr(problem.objective, "sees_batches", False):
                 before = self._weights
                 if before is None or problem.step == 0:
                     before = evenly(levels).weights
-                weights = weights.lerp(before, MEMORY ** self._interval(problem))
+                weights = weights.lerp(before, memory)
             self._weights = weights
         return Choice(levels, self._weights)
 

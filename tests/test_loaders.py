@@ -325,3 +325,10 @@ def test_the_search_is_not_biased_by_a_domain_that_most_batches_lack(seed):
     model = HyperLinear(1, 3, bias=False)
     fit(model, DataLoader(rows, 32, shuffle=True), n_domains=3, seed=seed)
     assert irolib.predict(model, [1], 0).item() == pytest.approx(1, abs=0.1)
+
+
+def test_the_search_is_not_biased_by_the_noise_of_a_batch():
+    data, model = lines([0, 0, 0, 0, 2], 400, 3), HyperLinear(1, 5, bias=False)
+    fit(model, data, batch_size=8)
+    best = irolib.predict(irolib.ideal_linear(data, [0], bias=False), [1], 0).item()
+    assert irolib.predict(model, [1], 0).item() == pytest.approx(best, abs=0.08)
