@@ -68,10 +68,18 @@ def augment(
     return model
 
 
+class Unsaved(list):
+    """A list that a model's copies share, and that is left empty in a saved model."""
+
+    def __deepcopy__(self, memo: dict) -> "Unsaved":
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> tuple:
+        return Unsaved, ()
+
+
 class Augmented(nn.Module):
     """A network, and a FiLM on the input of one of its linear layers."""
-
-    example: Inputs = None  # the first batch, on which `freeze` checks its work
 
     def __init__(
         self, network: nn.Module, layer: str, n_domains: int, knots: int
@@ -84,6 +92,7 @@ class Augmented(nn.Module):
         # A layer without a bias gets no shift, so that `freeze` can keep its shape.
         shape = 1 + (self.layer.bias is not None), self.layer.in_features
         self.film = LevelCurve(shape, n_domains, knots).to(*placement(self.layer))
+        self.example = Unsaved()  # the first batch, on which `freeze` checks its work
         self.ends_at_layer: bool | None = None  # not known until the network has run
 
     @property
@@ -104,6 +113,8 @@ class Augmented(nn.Module):
         That needs the layer's output to be the network's. If more follows, such as a
         softmax, give None: `torch.vmap` then maps `forward`, and finds the trunk.
         """
+        if not self.example:
+            self.example.append(each(Tensor.detach, x))
         if self.ends_at_layer is False or is_hooked(self):
             return None
         if torch.is_inference_mode_enabled():  # it hides changes made in place
@@ -117,8 +128,6 @@ class Augmented(nn.Module):
             return output
 
         result = self._run(x, note, check_order=first and self.guessed)
-        if first:
-            self.example = each(Tensor.detach, x)
         given, output, version = calls[-1]
         untouched = result is output and output._version == version
         self.ends_at_layer = untouched and len(calls) == 1
@@ -144,10 +153,6 @@ class Augmented(nn.Module):
         weight, bias = self.changes(lam)
         rows = given.reshape(-1, given.shape[-1])
         return output + (times(rows, weight) + bias).reshape(output.shape)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A saved model holds no rows, and meets its next batch as its first."""
-        return super().__getstate__() | {"example": None, "ends_at_layer": None}
 
     def _run(
         self,

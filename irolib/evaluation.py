@@ -154,7 +154,9 @@ def cvar_curve(
         if rows.X is None:
             forward = Forward(profile, lam, profile, rows, model, loss, 0)
             return score_without_rows(own, forward, "When a loader is scored")
-        outputs = move(predict(model, rows.X, lam), *placement(model))
+        device, dtype = placement(model)
+        dtype = torch.promote_types(dtype, torch.float32)  # as the targets are
+        outputs = move(predict(model, rows.X, lam), device, dtype)
         with torch.enable_grad(), mode(model, training=False):
             return own(Forward(profile.to(outputs), lam, outputs, rows, model, loss, 0))
 

@@ -11,7 +11,7 @@ from irolib.checks import as_levels
 from irolib.inputs import Inputs, each, move, widening
 from irolib.models import is_hooked
 from irolib.parallel import Team
-from irolib.state import duplicate, mode, placement, seeded
+from irolib.state import duplicate, placement, seeded
 
 
 def freeze(model: nn.Module, lam: float) -> nn.Module:
@@ -33,9 +33,10 @@ def freeze(model: nn.Module, lam: float) -> nn.Module:
         raise ValueError(f"lam must be one level, got {level.numel()}")
     level = level.reshape(()).to(*placement(model))
     with torch.no_grad():
-        plain = _folded(model, level) if isinstance(model, Augmented) else None
-    if plain is None:
-        plain = AtLevel(duplicate(model), level)
+        if isinstance(model, Augmented) and _can_fold(model, level):
+            plain = _fold(duplicate(model), level)
+        else:
+            plain = AtLevel(duplicate(model), level)
     plain.zero_grad()
     return plain.eval()
 
@@ -51,30 +52,34 @@ class AtLevel(nn.Module):
         return self.model(x, self.lam)
 
 
-def _folded(model: Augmented, lam: Tensor) -> nn.Module | None:
-    """Copy the network, with one level in its layer's weights, if that works."""
-    hooked = is_hooked(model) or is_hooked(model.layer)
-    if hooked or type(model.layer) is not nn.Linear:
-        return None
-    weight, bias = model.changes(lam)
-    network = duplicate(model.network).eval()
-    layer = network.get_submodule(model.layer_name)
+def _fold(model: Augmented, lam: Tensor) -> nn.Module:
+    """Put one level into the layer's weights, in place, and give the network."""
+    layer, (weight, bias) = model.layer, model.changes(lam)
     # New parameters, since the old ones may be tied to another layer's.
-    layer.weight = nn.Parameter(model.layer.weight + weight)
-    if model.layer.bias is not None:
-        layer.bias = nn.Parameter(model.layer.bias + bias)
-    return network if model.example is None or _agree(model, network, lam) else None
+    layer.weight = nn.Parameter(layer.weight + weight)
+    if layer.bias is not None:
+        layer.bias = nn.Parameter(layer.bias + bias)
+    return model.network
 
 
-def _agree(model: Augmented, network: nn.Module, lam: Tensor) -> bool:
-    """They do not, if the network also reads its layer's weight for another purpose."""
-    device, dtype = placement(model)
+def _can_fold(model: Augmented, lam: Tensor) -> bool:
+    """Try it on a copy: the network may read its layer's weight for another purpose."""
+    if is_hooked(model) or is_hooked(model.layer) or type(model.layer) is not nn.Linear:
+        return False
+    if not model.example:
+        return True
+    (device, dtype), trial = placement(model), duplicate(model).eval()
 
     def outputs(run: Callable[[Inputs], Tensor]) -> Tensor:
-        x = each(torch.clone, move(model.example, device, dtype))
-        with seeded(0, device), mode(model, training=False):
+        x = each(torch.clone, move(model.example[0], device, dtype))
+        with seeded(0, device):
             return widening(run, x, dtype)
 
-    ours, theirs = outputs(lambda x: model(x, lam)), outputs(partial(call, network))
-    rounding = torch.finfo(ours.dtype).eps ** 0.5 * ours.nan_to_num(0, 0, 0).abs().max()
-    return torch.allclose(ours, theirs, 0, rounding.item(), equal_nan=True)
+    try:
+        ours = outputs(lambda x: trial(x, lam))
+    except RuntimeError:  # the example no longer suits it, so there is nothing to check
+        return True
+    theirs = outputs(partial(call, _fold(trial, lam)))
+    rounding = torch.finfo(ours.dtype).eps ** 0.5
+    usual = ours[ours != theirs].abs().nanmedian().nan_to_num()  # not a mask's -1e9
+    return torch.allclose(ours, theirs, rounding, rounding * usual.item(), True)

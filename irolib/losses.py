@@ -72,9 +72,13 @@ def row_losses(loss: Loss, outputs: Tensor, y: Tensor) -> Tensor:
 
 def check_targets(loss: Loss, y: Tensor, n_outputs: int) -> None:
     """Refuse classes that the model has no logit for, such as -1 and 1."""
-    if hasattr(loss, "ignore_index") and (y == loss.ignore_index).any():
+    ignored = getattr(loss, "ignore_index", None)
+    if (
+        isinstance(ignored, int)
+        and (y.long() == ignored).reshape(len(y), -1).all(1).any()
+    ):
         warnings.warn(
-            f"the loss ignores the target {loss.ignore_index}, but such rows still "
+            f"the loss ignores the target {ignored}, but such rows still "
             "count in their domain's mean, so its risk looks too low: leave them out",
             stacklevel=2,
         )

@@ -20,7 +20,8 @@ def shortcut(model: nn.Module, name: str) -> Any:
     A wrapper may pass on the attributes of what it wraps, and yet compute something
     else. Only `torch.compile`'s is known not to.
     """
-    model = model._modules.get("_orig_mod") or model
+    if "_orig_mod" in model._modules:
+        model = model.get_submodule("_orig_mod")
     return getattr(model, name) if hasattr(type(model), name) else None
 
 

@@ -4,12 +4,13 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 CPU = torch.device("cpu")
+Model = TypeVar("Model", bound=nn.Module)
 
 
 @contextmanager
@@ -51,7 +52,8 @@ def _set_modes(modes: list[tuple[nn.Module, bool]]) -> None:
     for module, training in modes:
         if module.training != training:
             module.train(training)
-        module.training = training  # even if its `train` has a mind of its own
+    for module, training in modes:  # it may have two parents, or a mind of its own
+        module.training = training
 
 
 def _frozen(module: nn.Module) -> bool:
@@ -108,7 +110,7 @@ def snapshot(model: nn.Module) -> dict[str, Any]:
     }
 
 
-def duplicate(model: nn.Module) -> nn.Module:
+def duplicate(model: Model) -> Model:
     """Copy a model, though it may hold on to tensors of its last pass."""
     held = (value for part in model.modules() for value in vars(part).values())
     computed = (t for t in held if torch.is_tensor(t) and not t.is_leaf)

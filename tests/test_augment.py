@@ -1,6 +1,7 @@
 """Networks that we did not write, and the ways that people really write them."""
 
 import copy
+import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -362,14 +363,20 @@ class ReadsItsHead(nn.Module):
 
     def forward(self, tokens):
         self.features = nn.functional.embedding(tokens, self.head.weight).mean(1)
-        return self.head(self.features)
+        return self.head(self.features).masked_fill(torch.arange(9) == 8, -1e9)
 
 
 def test_freezing_keeps_the_outputs_of_a_network_that_reads_its_heads_weight():
     model = scrambled(augment(ReadsItsHead(), D))
     fit(model, [(TOKENS, Y, DOMAIN)], n_domains=D, loss="cross_entropy", steps=1)
-    torch.testing.assert_close(freeze(model, 1)(TOKENS), predict(model, TOKENS, 1))
-    assert copy.deepcopy(model).example is None
+    plain, expected = freeze(model, 1), predict(model, TOKENS, 1)
+    torch.testing.assert_close(plain(TOKENS), expected)
+    torch.testing.assert_close(freeze(copy.deepcopy(model), 1)(TOKENS), expected)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert not loaded.example  # it holds none of the user's rows
+    with torch.inference_mode():
+        predict(loaded, TOKENS, 1)
+    torch.testing.assert_close(freeze(loaded, 1)(TOKENS), expected)
 
 
 class Cosine(nn.Linear):

@@ -339,3 +339,27 @@ def test_a_wrapper_that_passes_on_attributes_is_not_bypassed(inner):
     x = torch.tensor([[1.0], [5.0]])
     expected = plain(x, 0.5).flatten().detach()
     torch.testing.assert_close(irolib.predict(passes_on, x, 0.5), expected)
+
+
+class Tilted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(1, 1)
+
+    def forward(self, x, lam):
+        return self.layer(x) + lam
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_scripted_model_predicts():
+    model, x = Tilted(), torch.ones(2, 1)
+    scripted = torch.jit.script(model)
+    torch.testing.assert_close(predict(scripted, x, 0.5), predict(model, x, 0.5))
+
+
+def test_a_part_with_two_parents_gets_its_mode_back():
+    model, part = Tilted(), nn.BatchNorm1d(1)
+    model.student, model.teacher = nn.Sequential(part), nn.Sequential(part).eval()
+    model.student.train()
+    predict(model, torch.ones(2, 1), 0)
+    assert part.training and not model.teacher.training
