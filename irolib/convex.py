@@ -72,7 +72,11 @@ def _follow_the_path(
     # exceeds 1, so all caps above that are alike.
     caps = shares / (1 - levels[:, None]).clip(shares / 2, 1 - 1e-10)
     ones, theta = np.ones_like(caps), np.zeros((len(levels), problem.width))
-    at = Point(theta.copy(), 0 * ones[:, :1], shares * ones, ones, caps - shares, ones)
+    # Start at each level's threshold for the first risks, a margin inside the bounds.
+    first, margin = problem.risks(theta[:1]), 0.03 if problem.squared else 1
+    t = np.quantile(first, levels)[:, None]
+    slack, excess = margin + (t - first).clip(min=0), margin + (first - t).clip(min=0)
+    at = Point(theta.copy(), t, shares * ones, slack, caps - shares, excess)
     best_risks, gaps = 0 * ones, np.full(len(levels), np.inf)
     left = np.arange(len(levels))  # those still to be solved
     length, most = 0.7 * ones[:, :1], 0.995 if problem.squared else 0.98
@@ -151,10 +155,11 @@ def _gap(
     above = risks - at.t
     looseness = ((at.weight + at.room) * above.clip(min=0) - at.weight * above).sum(1)
     scale = (at.weight * risks).sum(axis=1).clip(min=1)
-    if squared and (looseness > ENOUGH * scale).all():
-        return looseness / scale  # far from done, whatever the costlier part would add
-    descent = (gradient[:, None] @ _solve(hessian, gradient[..., None]))[:, 0, 0] / 2
-    return (looseness + descent) / scale
+    # A loose level is far from done, whatever the costlier part would add.
+    if (near := (looseness <= ENOUGH * scale) | (not squared)).any():
+        slope = gradient[near, :, None]
+        looseness[near] += (slope.mT @ _solve(hessian[near], slope))[:, 0, 0] / 2
+    return looseness / scale
 
 
 def _solve(matrix: Array, vector: Array) -> Array:
