@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from irolib.checks import check_count, check_share
-from irolib.levels import level_position
+from irolib.levels import grid_knot_weights, knot_weights
 
 BLOCK = 2**16  # rows at a time: the system is slow to supply much larger tensors
 
@@ -39,11 +39,8 @@ class LevelCurve(nn.Module):
 
     def blend(self, lam: Tensor | float) -> Tensor:
         """Weigh the knots: the two on either side of λ share a weight of 1."""
-        knots = self.offsets.shape[-1]
         level = torch.as_tensor(lam, dtype=self.shared.dtype, device=self.shared.device)
-        position = level_position(level, self.n_domains) * (knots - 1)
-        distance = (position - torch.arange(knots, device=level.device)).abs()
-        return (1 - distance).clamp(min=0)
+        return knot_weights(level, self.n_domains, self.offsets.shape[-1])
 
     # The number of domains places the knots, so it travels with the weights. It is 0
     # for None, and absent from the states of the first release.
@@ -185,7 +182,9 @@ class HyperLinear(nn.Module):
         On so small a model, `torch.vmap` would take a quarter of the step.
         """
         _check_width(x, self.n_features)
-        x, blend = x.to(shared.dtype), self.curve.blend(levels[:, None, None])
+        knots = self.curve.n_domains, offsets.shape[-1]
+        blend = grid_knot_weights(tuple(levels.tolist()), *knots, shared.dtype)
+        x, blend = x.to(shared.dtype), blend.to(shared.device)
         coefficients = shared.squeeze(1) + offsets.squeeze(1).bmm(blend.mT).squeeze(2)
         if not self.has_bias:
             return coefficients @ x.T
