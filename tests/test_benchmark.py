@@ -3,12 +3,13 @@
 import re
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 import irolib
 from irolib.benchmark import cases
-from irolib.benchmark.measure import measure
+from irolib.benchmark.measure import compare
 from irolib.datasets import clinics
 
 
@@ -21,8 +22,10 @@ def test_the_plain_loop_finds_the_direction_that_fit_does():
 
 def test_our_norm_is_no_larger_than_torchjds():
     pytest.importorskip("resource")  # Windows has none
-    ours = measure(cases.min_norm, "irolib", "linear", repeats=1).result
-    assert 0 <= ours <= cases.min_norm("TorchJD", "linear")() + 1e-6
+    solvers = {s: partial(cases.min_norm, s, "linear") for s in ("irolib", "TorchJD")}
+    ours, theirs = compare(solvers, rounds=2).values()
+    assert 0 <= ours.result <= theirs.result + 1e-6
+    assert len(ours.times) == len(theirs.times) == 2
 
 
 def test_the_command_prints_markdown():

@@ -1,42 +1,68 @@
-"""Time a piece of work in a process of its own, so that its peak memory is its own."""
+"""Time pieces of work in turns, each in a process whose peak memory is its own.
+
+A shared machine's speed can halve from one minute to the next. So a ratio is only
+taken between turns of the same round.
+"""
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from multiprocessing import get_context
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 
 Work = Callable[[], Any]
+Name = TypeVar("Name")
+
+TURN = 0.3  # seconds for which short work is repeated, to be timed like long work
+_here: dict[str, Any] = {}  # what a measuring process keeps between its turns
 
 
 class Measure(NamedTuple):
-    seconds: float  # the fastest of the repeats
+    times: np.ndarray  # seconds for one call, in each round
     peak: float  # MB, for the whole process
     added: float  # MB, above the peak once Python and torch had started
     result: Any
 
 
-def measure(prepare: Callable[..., Work], *arguments: Any, repeats: int = 3) -> Measure:
-    """Call ``prepare(*arguments)``, untimed, and time the work that it returns."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_measure_here, prepare, arguments, repeats).result()
+def compare(
+    cases: Mapping[Name, Callable[[], Work]], rounds: int = 15
+) -> dict[Name, Measure]:
+    """Call each case, untimed, and time the pieces of work that they return."""
+    with ExitStack() as stack:
+        pools = {}
+        for name, case in cases.items():
+            pool = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            pool.submit(_prepare, case).result()
+            pools[name] = pool
+        turns: dict[Name, list[Measure]] = {name: [] for name in cases}
+        for _ in range(rounds):
+            for name, pool in pools.items():
+                turns[name].append(pool.submit(_take_turn).result())
+    return {
+        name: runs[0]._replace(times=np.concatenate([run.times for run in runs]))
+        for name, runs in turns.items()
+    }
 
 
-def _measure_here(
-    prepare: Callable[..., Work], arguments: tuple, repeats: int
-) -> Measure:
+def _prepare(case: Callable[[], Work]) -> None:
     torch.set_num_threads(1)
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # this imports much of torch
-    start = _peak_megabytes()
-    work, times = prepare(*arguments), []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - began)
-    return Measure(min(times), _peak_megabytes(), _peak_megabytes() - start, result)
+    _here["start"] = _peak_megabytes()
+    _here["work"] = case()
+
+
+def _take_turn() -> Measure:
+    calls, seconds, began = 0, 0.0, time.perf_counter()
+    while seconds < TURN:
+        result = _here["work"]()
+        calls, seconds = calls + 1, time.perf_counter() - began
+    peak = _peak_megabytes()
+    return Measure(np.array([seconds / calls]), peak, peak - _here["start"], result)
 
 
 def _peak_megabytes() -> float:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 from itertools import product
 from typing import Any
@@ -18,7 +19,7 @@ from irolib.benchmark.browser import (
     heavy_examples,
     time_drag,
 )
-from irolib.benchmark.measure import Measure, measure
+from irolib.benchmark.measure import Measure, compare
 from irolib.datasets.files import data_folder
 
 Rows = Iterator[list[str]]
@@ -27,13 +28,17 @@ Rows = Iterator[list[str]]
 def loop() -> Rows:
     """A step on 250 domains of 100 rows, with a linear model"""
     yield ["Step", "ms", "Times faster than the loop", "In ERM steps", "Peak MB"]
-    erm = measure(cases.slopes_fit, 1, 500).seconds / 500
     for n_levels in (21, 41):
-        plain = measure(cases.slopes_loop, n_levels)
-        ours = measure(cases.slopes_fit, n_levels, 500)
+        erm, plain, ours = compare(
+            {
+                "ERM": partial(cases.slopes_fit, 1, 500),
+                "plain": partial(cases.slopes_loop, n_levels),
+                "ours": partial(cases.slopes_fit, n_levels, 500),
+            }
+        ).values()
         for name, run, steps in (("Plain loop", plain, 1), ("`fit`", ours, 500)):
-            step = run.seconds / steps
-            ratios = f"{plain.seconds / step:.0f}", f"{step / erm:.1f}"
+            step = run.times / steps
+            ratios = _ratio(plain.times / step, 0), _ratio(500 * step / erm.times, 1)
             yield [f"{name}, {n_levels} levels", _ms(step), *ratios, f"{run.peak:.0f}"]
 
 
@@ -45,66 +50,52 @@ def solver() -> Rows:
     for size in [*product((100, 1000), (100, 1000), [20]), (40, 250, 100)]:
         sources[" × ".join(f"{n:,}" for n in size)] = size
     for name, source in sources.items():
-        ours, ridge = (
-            measure(cases.linear_solve, which, source, repeats=9)
-            for which in ("irolib", "Ridge")
-        )
-        ratio = f"{ours.seconds / ridge.seconds:.1f}"
-        yield [name, _ms(ours.seconds), ratio, f"{ours.added:.0f}"]
+        ours, ridge = compare(
+            {s: partial(cases.linear_solve, s, source) for s in ("irolib", "Ridge")}
+        ).values()
+        ratio = _ratio(ours.times / ridge.times, 1)
+        yield [name, _ms(ours.times), ratio, f"{ours.added:.0f}"]
 
 
 def digits() -> Rows:
     """A step on Coloured MNIST: 2,560 images, and two hidden layers of 128"""
     yield ["Learner", "ms", "In ERM steps", "Peak MB"]
-    erm = 0.0
-    for name, q, steps in [
-        ("ERM", PointMass(0), 120),
-        ("Even grid, no search", EvenGrid(), 120),
-        ("IRO, default", MinNorm(), 120),
-        ("IRO, search at every step", MinNorm(every=1), 8),
-    ]:
-        run = measure(cases.digits_fit, q, steps)
-        step = run.seconds / steps
-        erm = erm or step
-        yield [name, _ms(step), f"{step / erm:.1f}", f"{run.peak:.0f}"]
+    learners = {
+        "ERM": (PointMass(0), 120),
+        "Even grid, no search": (EvenGrid(), 120),
+        "IRO, default": (MinNorm(), 120),
+        "IRO, search at every step": (MinNorm(every=1), 3),
+    }
+    runs = compare({k: partial(cases.digits_fit, *v) for k, v in learners.items()}, 9)
+    step = {name: runs[name].times / steps for name, (_, steps) in learners.items()}
+    for name, run in runs.items():
+        ratio = _ratio(step[name] / step["ERM"], 1)
+        yield [name, _ms(step[name]), ratio, f"{run.peak:.0f}"]
 
 
 def network() -> Rows:
     """A step with `augment`, on a convolutional network with batch norm"""
     yield ["Learner", "ms", "In ERM steps", "Added MB", "Memory ratio"]
     names = {"ERM": "ERM, in plain torch", "IROLoss": "`IROLoss`", "fit": "`fit`"}
-    runs = {learner: measure(cases.network_steps, learner, 30) for learner in names}
+    runs = compare({name: partial(cases.network_steps, name, 30) for name in names})
     for learner, run in runs.items():
-        erm = runs["ERM"]
-        time = _ms(run.seconds / 30), f"{run.seconds / erm.seconds:.2f}"
-        yield [
-            names[learner],
-            *time,
-            f"{run.added:.0f}",
-            f"{run.added / erm.added:.2f}",
-        ]
+        time = _ms(run.times / 30), _ratio(run.times / runs["ERM"].times, 2)
+        memory = f"{run.added:.0f}", f"{run.added / runs['ERM'].added:.2f}"
+        yield [names[learner], *time, *memory]
 
 
 def torchjd() -> Rows:
     """The min-norm search on 41 levels, Jacobian included, against TorchJD's MGDA"""
-    yield [
-        "Model",
-        "Solver",
-        "ms",
-        "Time, to TorchJD's",
-        "Norm, to TorchJD's",
-        "Peak MB",
-    ]
+    against = ["Time, to TorchJD's", "Norm, to TorchJD's"]
+    yield ["Model", "Solver", "ms", *against, "Peak MB"]
     for model in ("linear", "network"):
-        runs = {
-            s: measure(cases.min_norm, s, model, repeats=9)
-            for s in ("TorchJD", "irolib")
-        }
+        solvers = ("TorchJD", "irolib")
+        runs = compare({s: partial(cases.min_norm, s, model) for s in solvers})
         theirs = runs["TorchJD"]
         for solver, run in runs.items():
-            ratios = run.seconds / theirs.seconds, run.result / theirs.result
-            cells = [_ms(run.seconds), *(f"{ratio:.2f}" for ratio in ratios)]
-            yield [model, solver, *cells, f"{run.peak:.0f}"]
+            time = _ms(run.times), _ratio(run.times / theirs.times, 2)
+            norm = f"{run.result / theirs.result:.2f}"
+            yield [model, solver, *time, norm, f"{run.peak:.0f}"]
 
 
 def growth() -> Rows:
@@ -116,11 +107,9 @@ def growth() -> Rows:
         "10 × domains": (2500, 100, 41),
         "10 × levels": (250, 100, 410),
     }
-    for model, steps, repeats in (("linear", 100, 3), ("network", 30, 1)):
-        runs = {
-            name: measure(cases.growing_fit, model, *size, steps, repeats=repeats)
-            for name, size in sizes.items()
-        }
+    for model, steps, rounds in (("linear", 100, 9), ("network", 30, 3)):
+        fit = partial(cases.growing_fit, model, steps=steps)
+        runs = compare({name: partial(fit, *n) for name, n in sizes.items()}, rounds)
         for name, run in runs.items():
             yield [f"{model}, {steps} steps", name, *_growth(run, runs["usual"])]
 
@@ -129,9 +118,8 @@ def tables() -> Rows:
     """Fitting a table of 20 features and 1,000 domains"""
     yield ["Estimator", "Rows", *GROWTH]
     for estimator in ("IRORegressor", "IROClassifier"):
-        runs = {
-            n: measure(cases.table_fit, estimator, n, repeats=1) for n in (10**5, 10**6)
-        }
+        fit = partial(cases.table_fit, estimator)
+        runs = compare({n: partial(fit, n) for n in (10**5, 10**6)}, 3)
         for n_rows, run in runs.items():
             yield [estimator, f"{n_rows:,}", *_growth(run, runs[10**5])]
 
@@ -143,15 +131,16 @@ def waits() -> Rows:
         "import time; a = time.perf_counter(); import torch; b = time.perf_counter(); "
         "import irolib; print(b - a, time.perf_counter() - b)"
     )
-    runs = [
+    imports = [
         subprocess.check_output([sys.executable, "-c", script]).split()
         for _ in range(3)
     ]
-    for i, name in enumerate(["`import torch`", "`import irolib`, after torch"]):
-        yield [name, _ms(min(float(run[i]) for run in runs))]
-    for kind in ("slider", "explore"):
-        run = measure(cases.move_control, kind, repeats=5)
-        yield [f"The kernel's answer to a move of `viz.{kind}`", _ms(run.seconds)]
+    names = ["`import torch`", "`import irolib`, after torch"]
+    for name, times in zip(names, np.array(imports, float).T, strict=True):
+        yield [name, _ms(times)]
+    moves = {kind: partial(cases.move_control, kind) for kind in ("slider", "explore")}
+    for kind, run in compare(moves, 3).items():
+        yield [f"The kernel's answer to a move of `viz.{kind}`", _ms(run.times)]
 
 
 def drags() -> Rows:
@@ -175,13 +164,22 @@ GROWTH = ["Seconds", "Time ratio", "Added MB", "Memory ratio", "Peak MB"]
 
 def _growth(run: Measure, usual: Measure) -> list[str]:
     return [
-        f"{run.seconds:.1f}",
-        f"{run.seconds / usual.seconds:.1f}",
+        f"{np.median(run.times):.1f}",
+        _ratio(run.times / usual.times, 1),
         f"{run.added:.0f}",
         f"{run.added / max(usual.added, 1):.1f}",
         f"{run.peak:.0f}",
     ]
 
 
-def _ms(seconds: float) -> str:
+def _ratio(rounds: np.ndarray, decimals: int) -> str:
+    """The median of the rounds, and the range of their middle half."""
+    low, usual, high = (
+        f"{x:.{decimals}f}" for x in np.percentile(rounds, [25, 50, 75])
+    )
+    return usual if low == high else f"{usual} ({low}–{high})"
+
+
+def _ms(times: np.ndarray) -> str:
+    seconds = np.median(times)
     return f"{1000 * seconds:.{0 if seconds >= 0.1 else 1 if seconds >= 1e-3 else 2}f}"
