@@ -196,6 +196,15 @@ def test_no_row_is_left_out_in_silence(read, content, message):
         assert_frame_equal(read(content), EXPECTED)
 
 
+def test_a_note_with_no_gap_above_it_is_named(read):
+    content = CLEAN + "* estimated,,\nSource: the ward,,\n\nPrinted in May,,\n"
+    with pytest.warns(UserWarning) as caught:
+        assert len(read(content)) == 5  # they could be rows with gaps
+    assert "from row 5 on, only the first cell" in str(caught[0].message)
+    assert "skip_rows=[5, 6, 8]" in str(caught[0].message)
+    assert_frame_equal(read(content, skip_rows=[5, 6, 8]), EXPECTED)
+
+
 @pytest.mark.parametrize(
     ("word", "encoding", "as_read"),
     [

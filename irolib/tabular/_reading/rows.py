@@ -43,24 +43,29 @@ def without_extras(
     """Leave out repeated headers, rules and closing notes; refuse a closing total."""
     repeats, rules, summaries = [], [], []
     notes: list[Row] = []  # lone cells after a gap, held until more data follows
+    doubtful: list[int] = []  # lone cells with no gap above, which may be data
     last, names = 0, header[: extent(header)]
     for row in rows:
         number, cells = row
         first = cells[0] or cells[indent(cells)]
+        lone = (
+            filled(cells) == 1 < filled(header)
+            and indent(cells) <= indent(header)
+            and not is_number(first)
+        )
         if cells[: len(names)] == names and not any(cells[len(names) :]):
             repeats.append(number)
         elif first[0] in _DASHES and not "".join(cells).strip(_DASHES):
             rules.append(number)
-        elif (
-            (notes or 0 < last < number - 1)
-            and filled(cells) == 1 < filled(header)
-            and indent(cells) <= indent(header)
-            and not is_number(first)
-        ):
+        elif lone and (notes or 0 < last < number - 1):
             notes.append(row)
         else:
             if _SUMMARY.fullmatch(first):
                 summaries.append(number)
+            if lone:
+                doubtful.append(number)
+            else:
+                doubtful.clear()
             yield from notes
             notes.clear()
             yield row
@@ -70,16 +75,19 @@ def without_extras(
         "rows of dashes": rules,
         "notes below the table": [number for number, _ in notes],
     }
+    extras = sorted(set(chain(summaries, doubtful, *left_out.values())))
+    listed = str(extras) if len(extras) <= 50 else "[...]"
+    advice = f"Pass skip_rows={listed} to leave such rows out, or {_KEEP}"
     if summaries:
-        extras = sorted(chain(summaries, *left_out.values()))
-        listed = str(extras) if len(extras) <= 50 else "[...]"
-        doubt = (
-            f"row {summaries[-1]} looks like a total or a mean of other rows. Pass "
-            f"skip_rows={listed} to leave such rows out, or {_KEEP}"
-        )
+        doubt = f"row {summaries[-1]} looks like a total or a mean of other rows. "
         if summaries[-1] == last:
-            raise ValueError(doubt)
-        remarks.append(doubt)
+            raise ValueError(doubt + advice)
+        remarks.append(doubt + advice)
+    if doubtful:
+        remarks.append(
+            f"from row {doubtful[0]} on, only the first cell is filled, as in a note "
+            f"below the table. {advice}"
+        )
     for what, numbers in left_out.items():
         if numbers:
             remarks.append(
